@@ -1,0 +1,127 @@
+#include "skysift/jobs/simulate.h"
+
+#include <fstream>
+#include <list>
+
+#include "skysift/core/log.h"
+#include "skysift/core/team.h"
+#include "skysift/io/fits_output.h"
+#include "skysift/io/output.h"
+#include "skysift/io/patch_file.h"
+#include "skysift/io/simulation_file.h"
+
+namespace skysift {
+namespace {
+
+/// The file that was asked for, and every range with its defaults filled in.
+Json settings_of(const Path& toml, const Simulation& simulation) {
+  Json ranges = Json::object();
+  for (const auto& [name, range] : simulation.ranges) ranges[name] = {range.low, range.high};
+  return {{"command", "simulate"},
+          {"field", name_of(simulation.field)},
+          {"correlated", simulation.correlated},
+          {"toml", read_text(toml)},
+          {"ranges", ranges}};
+}
+
+/// The files of a simulated sky, none of which appears until all are written.
+class SkyFolder {
+ public:
+  SkyFolder(Path folder, Json settings, const Sky& sky)
+      : folder_(std::move(folder)), settings_(std::move(settings)), sky_(sky) {}
+
+  void add_maps(const std::string& name, const std::vector<MapView>& maps,
+                const std::string& unit) {
+    write_maps(files_.emplace_back(folder_ / name).path(), *sky_.channels[0].grid, sky_.frame, maps,
+               unit, settings_);
+  }
+
+  void add_text(const std::string& name, const std::string& text) {
+    std::ofstream file;
+    file.exceptions(std::ios::failbit | std::ios::badbit);
+    file.open(files_.emplace_back(folder_ / name).path());
+    file << text;
+    file.close();
+  }
+
+  /// Returns the line of TOML for a beam, after writing its table if it needs one.
+  std::string add_beam(const std::string& stem, const Beam& beam) {
+    if (beam.gaussian()) return std::format("beam_arcmin = {}\n", beam.fwhm_arcmin());
+    std::string rows;
+    for (int ell = 0; ell <= sky_.channels[0].grid->lmax(); ++ell)
+      rows += std::format("{} {}\n", ell, beam(ell));
+    add_text(stem + "_beam.txt", rows);
+    return std::format("beam = \"{}_beam.txt\"\n", stem);
+  }
+
+  /// The same for a bandpass.
+  std::string add_bandpass(const std::string& stem, const Bandpass& bandpass) {
+    const std::string line = std::format("freq_ghz = {}\n", bandpass.nominal_ghz());
+    const std::vector<double>& ghz = bandpass.ghz();
+    if (ghz.size() == 1) return line;
+    std::string rows;
+    for (size_t i = 0; i < ghz.size(); ++i) {  // undoes the trapezoid rule, which reading applies
+      const double width = ghz[std::min(i + 1, ghz.size() - 1)] - ghz[i == 0 ? 0 : i - 1];
+      rows += std::format("{} {}\n", ghz[i], width > 0 ? bandpass.weights()[i] / width : 0);
+    }
+    add_text(stem + "_bandpass.txt", rows);
+    return line + std::format("bandpass = \"{}_bandpass.txt\"\n", stem);
+  }
+
+  void commit() {
+    for (PendingFile& file : files_) file.commit();
+  }
+
+ private:
+  Path folder_;
+  Json settings_;
+  const Sky& sky_;
+  std::list<PendingFile> files_;
+};
+
+void write_sky(const Patch& patch, const Path& out, const Json& settings) {
+  std::filesystem::create_directory(out);
+  SkyFolder folder(out, settings, patch.sky);
+  std::string toml = std::format("# Simulated by skysift {}.\n", version()) +
+                     folder.add_beam("truth", *patch.sky.beam);
+  for (int i = 0; i < count(patch.sky.channels); ++i) {
+    const Channel& channel = patch.sky.channels[i];
+    const std::string stem = std::format("channel{}", i + 1);
+    std::vector<MapView> maps = {channel.maps.t.values, channel.maps.q.values,
+                                 channel.maps.u.values};
+    maps.resize(channel.maps.q.empty() ? 1 : 3);
+    folder.add_maps(stem + ".fits", maps, "uK_CMB");
+    toml += std::format(
+        "\n[[channel]]\nname = {}\nfile = \"{}.fits\"\ngain_error = {}\npixel_window = false\n",
+        Json(channel.name).dump(), stem, channel.gain_error);
+    toml += folder.add_bandpass(stem, channel.bandpass);
+    toml += folder.add_beam(stem, channel.beam);
+  }
+  for (const auto& [name, map] : patch.truth) {
+    folder.add_maps("truth_" + name + ".fits", {map}, name == "y" ? "" : "uK_CMB");
+  }
+  folder.add_text("sky.toml", toml);
+  folder.commit();
+}
+
+}  // namespace
+
+void simulate_to_file(const Path& toml, const Path& out) {
+  const Simulation simulation = read_simulation(toml);
+  const Json settings = settings_of(toml, simulation);
+  if (simulation.nside == 0) {
+    if (!simulation.beam.gaussian())
+      refuse("a patch set has a Gaussian beam; give beam_arcmin at the top");
+    check_outputs({out}, {toml});
+    write_patch_set(*simulate_patches(simulation), out, settings);
+    return;
+  }
+  const Path folder = out.has_filename() ? out : out.parent_path();
+  if (std::filesystem::exists(folder) && !std::filesystem::is_directory(folder)) {
+    refuse("{}: a whole sky is written as a folder, and this is a file", folder.string());
+  }
+  check_outputs({std::filesystem::exists(folder) ? folder / "sky.toml" : folder}, {toml});
+  if (team::rank() == 0) write_sky(simulate_sphere(simulation), folder, settings);
+}
+
+}  // namespace skysift

@@ -1,0 +1,144 @@
+#include "skysift/simulate/canvas.h"
+
+#include "skysift/grid/flat.h"
+#include "skysift/grid/fourier.h"
+
+namespace skysift {
+namespace {
+
+/// The real and imaginary parts of a plane, in turn.
+Eigen::Map<Eigen::ArrayXf> parts(HalfPlane& plane) {
+  return {reinterpret_cast<float*>(plane.data()), 2 * std::ssize(plane)};
+}
+
+/// The first and last columns of a real image's half plane hold each wave twice, conjugated.
+void make_hermitian(Modes& modes, Index side) {
+  const Index row = side + 2;
+  for (const Index column : {Index{0}, side}) {
+    for (Index y = 0; 2 * y <= side; ++y) {
+      float* wave = &modes[y * row + column];
+      float* twin = &modes[(side - y) % side * row + column];
+      twin[0] = wave == twin ? wave[0] * std::numbers::sqrt2_v<float> : wave[0];
+      twin[1] = wave == twin ? 0 : -wave[1];
+    }
+  }
+}
+
+}  // namespace
+
+Canvas::Canvas(GridPtr sphere) : grid_(std::move(sphere)), basis_(grid_->basis(grid_->lmax())) {
+  index_multipoles(basis_->ell);
+}
+
+Canvas::Canvas(int side, double pixel_arcmin)
+    : grid_(flat_grid(side, side, pixel_arcmin)), side_(side) {
+  const double step = 2 * kPi / (side * pixel_arcmin * kArcmin);
+  std::vector<int32_t> ell;
+  for (int y = 0; y < side; ++y) {
+    for (int x = 0; 2 * x <= side; ++x) {
+      const double ky = frequency(y, side);
+      const double angle = 2 * y == side || 2 * x == side ? 0 : 2 * std::atan2(ky, x);
+      ell.insert(ell.end(), 2, static_cast<int32_t>(std::lround(step * std::hypot(ky, x))));
+      cosine_.insert(cosine_.end(), 2, static_cast<float>(std::cos(angle)));
+      sine_.insert(sine_.end(), 2, static_cast<float>(std::sin(angle)));
+    }
+  }
+  index_multipoles(ell);
+}
+
+void Canvas::index_multipoles(const std::vector<int32_t>& ell) {
+  std::vector<int32_t> place(std::ranges::max(ell) + 1);
+  for (const int32_t value : ell) ++place[value];
+  Map distinct;
+  Map modes;
+  for (int value = 0; value < count(place); ++value) {
+    if (place[value] == 0) continue;
+    modes.push_back(static_cast<float>(place[value]));
+    place[value] = count(distinct);
+    distinct.push_back(static_cast<float>(value));
+  }
+  level_.reserve(ell.size());
+  for (const int32_t value : ell) level_.push_back(place[value]);
+  ell_ = array(distinct);
+  log_ell_ = ell_.max(1.0F).log();
+  density_ = array(modes);
+}
+
+Filter Canvas::power_law(double power, double pivot, double slope) const {
+  const Filter shape =
+      (static_cast<float>(slope) * (log_ell_ - static_cast<float>(std::log(pivot)))).exp();
+  return (ell_ < 2).select(0.0F, shape * static_cast<float>(power * unit_power(pivot)));
+}
+
+Modes Canvas::gaussian(const Filter& spectrum, Random random) const {
+  Modes modes = random.normals(std::ssize(level_));
+  if (!basis_) make_hermitian(modes, side_);
+  return filtered(std::move(modes), spectrum.sqrt());
+}
+
+Map Canvas::unit_field(double slope, Random random) const {
+  const Filter shape = power_law(1, 100, slope);
+  return to_map(gaussian(shape * static_cast<float>(area() / (shape * density_).sum()), random));
+}
+
+float Canvas::mode_scale() const {
+  return static_cast<float>(std::numbers::sqrt2 * grid_->pixel_size() / side_);
+}
+
+void Canvas::turn(Planes& modes, float sense) const {
+  if (modes.size() != 2) return;
+  const Eigen::ArrayXf first = array(modes[0]);
+  array(modes[0]) = array(cosine_) * first + sense * array(sine_) * array(modes[1]);
+  array(modes[1]) = array(cosine_) * array(modes[1]) - sense * array(sine_) * first;
+}
+
+Planes Canvas::analyse(const Planes& maps) const {
+  if (basis_) return grid_->analyse(views(maps), *basis_, all_pass(basis_->lmax));
+  Planes modes;
+  for (const Map& map : maps) {
+    HalfPlane plane = fourier(map, side_, side_);
+    array(modes.emplace_back(level_.size())) = parts(plane) * mode_scale();
+  }
+  turn(modes, 1);
+  return modes;
+}
+
+Planes Canvas::synthesise(const Planes& modes) const {
+  if (basis_) return grid_->synthesise(views(modes), *basis_, all_pass(basis_->lmax));
+  Planes maps = modes;
+  turn(maps, -1);
+  for (Map& map : maps) map = to_map(std::move(map));
+  return maps;
+}
+
+Map Canvas::to_map(Modes modes) const {
+  if (basis_) return grid_->to_map(modes, *basis_);
+  HalfPlane plane(modes.size() / 2);
+  parts(plane) = array(modes) * (1 / mode_scale());
+  return inverse_fourier(std::move(plane), side_, side_);
+}
+
+Modes Canvas::filtered(Modes modes, const Filter& filter) const {
+  for (size_t k = 0; k < modes.size(); ++k) modes[k] *= filter[level_[k]];
+  return modes;
+}
+
+void Canvas::add_filtered(Modes& sum, MapView modes, const Filter& filter) const {
+  for (size_t k = 0; k < modes.size(); ++k) sum[k] += modes[k] * filter[level_[k]];
+}
+
+Filter Canvas::spectrum(MapView modes) const {
+  Filter sum = Filter::Zero(ell_.size());
+  for (size_t k = 0; k < modes.size(); ++k) sum[level_[k]] += square(modes[k]);
+  return sum / density_;
+}
+
+Map Canvas::cut(MapView map, int side) const {
+  Map patch(static_cast<size_t>(side) * side);
+  const int margin = (side_ - side) / 2;
+  Eigen::MatrixXf::Map(patch.data(), side, side) =
+      Eigen::MatrixXf::Map(map.data(), side_, side_).block(margin, margin, side, side);
+  return patch;
+}
+
+}  // namespace skysift

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "skysift/grid/grid.h"
+#include "skysift/simulate/random.h"
+
+namespace skysift {
+
+/// A value for each of a canvas's multipoles.
+using Filter = Eigen::ArrayXf;
+
+/// One scalar map, or Q and U; as modes, one set, or E and B.
+using Planes = std::vector<Map>;
+
+/// Where a sky is made: the sphere, or a periodic square from which a patch is cut. (A FlatGrid's
+/// own modes are mirrored at the edges, so random fields made of them would not be homogeneous.)
+class Canvas {
+ public:
+  /// The whole sphere.
+  explicit Canvas(GridPtr sphere);
+
+  /// An even number of pixels a side.
+  Canvas(int side, double pixel_arcmin);
+
+  const Grid& grid() const { return *grid_; }
+  Index size() const { return grid_->size(); }
+  double pixel_area() const { return square(grid_->pixel_size()); }
+  double area() const { return pixel_area() * static_cast<double>(size()); }
+
+  /// The distinct multipoles, rising from 0, and the number of modes at each.
+  const Filter& ell() const { return ell_; }
+  const Filter& density() const { return density_; }
+
+  template <class Function>
+  Filter tabulate(const Function& function) const {
+    return ell_.unaryExpr([&](float ell) { return static_cast<float>(function(ell)); });
+  }
+
+  /// C_ell proportional to ell^slope, with D_ell = `power` at `pivot`; none below ell = 2.
+  Filter power_law(double power, double pivot, double slope) const;
+
+  /// The modes of a Gaussian field with this C_ell.
+  Modes gaussian(const Filter& spectrum, Random random) const;
+
+  /// A Gaussian map of unit variance whose C_ell goes as ell^slope.
+  Map unit_field(double slope, Random random) const;
+
+  Planes analyse(const Planes& maps) const;
+  Planes synthesise(const Planes& modes) const;
+  Map to_map(Modes modes) const;
+
+  Modes filtered(Modes modes, const Filter& filter) const;
+  void add_filtered(Modes& sum, MapView modes, const Filter& filter) const;
+  Modes no_modes() const { return Modes(level_.size()); }
+
+  /// The mean square of the modes at each multipole.
+  Filter spectrum(MapView modes) const;
+
+  /// The middle of a square, `side` pixels across.
+  Map cut(MapView map, int side) const;
+
+ private:
+  void index_multipoles(const std::vector<int32_t>& ell);
+
+  /// (E, B) from the modes of (Q, U) for `sense` = 1, and back for -1, as FlatGrid defines them.
+  void turn(Planes& modes, float sense) const;
+
+  /// Takes FFTW's coefficients to modes of variance C_ell.
+  float mode_scale() const;
+
+  GridPtr grid_;
+  BasisPtr basis_;  // on the sphere only
+  int side_ = 0;
+  std::vector<int32_t> level_;  // each mode's place in ell_
+  Filter ell_;
+  Filter log_ell_;
+  Filter density_;
+  Map cosine_;  // of twice each mode's direction
+  Map sine_;
+};
+
+/// C_ell at a multipole where D_ell is 1.
+inline double unit_power(double ell) { return 2 * kPi / (ell * (ell + 1)); }
+
+}  // namespace skysift

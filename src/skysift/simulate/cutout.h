@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+
+#include "skysift/simulate/canvas.h"
+#include "skysift/sky/sky.h"
+
+namespace skysift {
+
+/// Maps that a user supplies, on one grid.
+struct SkyMap {
+  GridPtr grid;
+  Frame frame = Frame::kUnknown;
+  Stokes maps;
+  double scale = 1;  ///< takes the values to uK_CMB
+
+  explicit operator bool() const { return grid != nullptr; }
+};
+
+/// The part of the sky that the centres of patches fall in, in Galactic coordinates.
+struct Region {
+  std::array<double, 2> latitude = {0, 90};   ///< of |b|, in degrees
+  std::vector<int> quadrants = {1, 2, 3, 4};  ///< the first spans longitudes 0 to 90
+
+  Point draw(Random& random) const;
+};
+
+/// The places on a sky that the pixels of a grid show.
+class Cutout {
+ public:
+  /// Pixels that lie where their own coordinates say: the sphere, or a flat image moved by `shift`.
+  Cutout(const Grid& pixels, Frame frame, Point shift = {0, 0});
+
+  /// A flat grid laid on the sphere, true in distance from its centre, and turned by `angle`.
+  Cutout(const Grid& pixels, Frame frame, Point centre, double angle);
+
+  /// A map's scalar plane, or its Q and U referred to these pixels' axes; NaN where it has none.
+  Planes sample(const SkyMap& map, bool polarized) const;
+
+ private:
+  const Grid& pixels_;
+  Frame frame_;
+  Point shift_ = {0, 0};
+  bool laid_ = false;
+  Eigen::Matrix3d axes_;  // x, y and the centre
+};
+
+}  // namespace skysift

@@ -1,0 +1,187 @@
+#include "skysift/simulate/galaxy.h"
+
+#include "skysift/grid/binning.h"
+
+namespace skysift {
+namespace {
+
+using Values = Emission::Values;
+
+constexpr double kIndexSlope = -2.6;  // of the C_ell of spectral parameters
+
+/// The factor that gives modes the power of `target`, weighting each octave alike. The largest
+/// scales are left out: their few modes would set the level by chance.
+float normalisation(const Canvas& canvas, MapView modes, const Filter& target) {
+  const Filter& ell = canvas.ell();
+  const auto used = ell >= std::min(4 * ell[1], ell[ell.size() / 2]) && target > 0;
+  const Filter weight = canvas.density() / ell.square();
+  const float found = used.select(weight * canvas.spectrum(modes) / target, 0.0F).sum();
+  return found > 0 ? std::sqrt(used.select(weight, 0.0F).sum() / found) : 0;
+}
+
+/// A log-normal intensity, or Gaussian E and B fields modulated by it, at the pivot frequency.
+Planes structure(const Scene& scene, const std::string& name, double share, const Random& random) {
+  const Canvas& canvas = scene.canvas;
+  const double slope = scene[name + ".slope"];
+  Planes maps = {canvas.unit_field(slope, random.stream("intensity"))};
+  array(maps[0]) = (scene[name + ".contrast"] * array(maps[0])).exp();
+  const Filter shape = canvas.power_law(1, kGalaxyEll, slope);
+  const auto amplitude = static_cast<float>(
+      std::sqrt(share * scene[name + (scene.polarized ? ".power_ee" : ".power")]));
+  if (scene.polarized) {
+    const float ratio = scene[name + ".bb_over_ee"];
+    Planes stokes = canvas.synthesise({canvas.gaussian(shape, random.stream("e")),
+                                       canvas.gaussian(ratio * shape, random.stream("b"))});
+    for (Map& map : stokes) array(map) *= array(maps[0]);
+    Planes modes = canvas.analyse(stokes);
+    array(modes[0]) *= amplitude * normalisation(canvas, modes[0], shape);
+    array(modes[1]) *= amplitude * normalisation(canvas, modes[1], ratio * shape);
+    maps = canvas.synthesise(modes);
+  } else {
+    array(maps[0]) *= amplitude * normalisation(canvas, canvas.analyse(maps)[0], shape);
+  }
+  if (!canvas.grid().curved()) return maps;
+  for (const Ring& ring : canvas.grid().rings()) {  // a slab, with the quoted power at |b| = 45
+    const auto path =
+        static_cast<float>((std::sqrt(0.5) + 0.05) / (std::abs(std::cos(ring.y)) + 0.05));
+    for (Map& map : maps) array(map).segment(ring.first, ring.count) *= path;
+  }
+  return maps;
+}
+
+/// A spectral parameter in each pixel. Indices scatter by an amount, and the others by a fraction.
+/// `offset` moves a whole layer, in units of the scatter.
+Values varying(const Scene& scene, const std::string& name, const std::string& key,
+               const Random& random, float offset) {
+  const float mean = scene[name + "." + key];
+  const auto scatter = scene.parameters.find(name + "." + split(key, "_")[0] + "_scatter");
+  if (scatter == scene.parameters.end()) return one_value(mean);
+  const Map field = scene.canvas.unit_field(kIndexSlope, random.stream(key));
+  const auto change = static_cast<float>(scatter->second) * (array(field) + offset);
+  if (key == "beta") return mean + change;
+  return mean * change.exp();
+}
+
+void add_synthetic(Scene& scene, Component component) {
+  const std::string name = name_of(component);
+  if (scene.polarized && component == Component::kFreeFree) return;
+  const int layers = component == Component::kDust ? static_cast<int>(scene["dust.layers"]) : 1;
+  for (int layer = 0; layer < layers; ++layer) {
+    const Random random = scene.random.stream(name).stream(layer);
+    // Spinning grains lie in the first layer of dust.
+    const Random shape =
+        component == Component::kAme ? scene.random.stream("dust").stream(0) : random;
+    Random offsets = random.stream("offsets");
+    scene.add(structure(scene, name, 1.0 / layers, shape),
+              galactic_emission(component, pivot_ghz(component), scene.parameters,
+                                [&](const std::string& key) {
+                                  const double offset = offsets.stream(key).normal();
+                                  return varying(scene, name, key, random,
+                                                 layer > 0 ? static_cast<float>(offset) : 0);
+                                }));
+  }
+}
+
+}  // namespace
+
+Planes cut_whole(const Cutout& place, const SkyMap& map, bool polarized) {
+  Planes maps = place.sample(map, polarized);
+  if (std::ranges::any_of(maps, has_holes)) refuse("a map to be cut has pixels without data");
+  return maps;
+}
+
+Emission galactic_emission(Component component, double ghz, const Draw& draw,
+                           const std::function<Values(const std::string&)>& values) {
+  if (component == Component::kDust) {
+    return Emission::modified_black_body(ghz, values("beta"), values("temperature").max(1.0F));
+  }
+  if (component == Component::kAme) {
+    return Emission::log_normal(ghz, values("peak_ghz").max(1.0F), draw.at("ame.width"));
+  }
+  const bool curved = component == Component::kSynchrotron;
+  return Emission::power_law(ghz, values("beta"), curved ? draw.at("synchrotron.curvature") : 0);
+}
+
+Galaxy::Galaxy(const Simulation& simulation, bool polarized) : simulation_(simulation) {
+  for (const GalacticTemplate& source : simulation.templates) {
+    roughness_.push_back(source.small_scales ? measure(source, polarized) : Roughness());
+  }
+}
+
+Galaxy::Roughness Galaxy::measure(const GalacticTemplate& source, bool polarized) {
+  const Grid& grid = *source.map.grid;
+  const Stokes& maps = source.map.maps;
+  const int ell = std::max(2, grid.lmax() / 3);
+  const BasisPtr basis = grid.basis(ell);
+  const auto power = [&](const Modes& modes) {
+    const Window spectrum = cross_spectrum(modes, modes, *basis);
+    double sum = 0;
+    for (int l = ell / 2 + 1; l <= ell; ++l) sum += spectrum[l] / unit_power(l);
+    const int terms = ell - ell / 2;
+    return sum / terms;
+  };
+  // Templates with noise or without their zero level dip below zero, where a ratio means nothing.
+  Map intensity(grid.size());
+  array(intensity) = array(maps.t.values).max(0.01F * array(maps.t.values).abs().mean() + 1e-30F);
+  Roughness result = {.ell = 0.75 * ell};
+  if (polarized && !maps.q.empty()) {
+    Planes fractions(2, Map(grid.size()));
+    array(fractions[0]) = (array(maps.q.values) / array(intensity)).max(-1.0F).min(1.0F);
+    array(fractions[1]) = (array(maps.u.values) / array(intensity)).max(-1.0F).min(1.0F);
+    const Planes modes = grid.analyse(views(fractions), *basis, all_pass(ell));
+    result.polarization = {power(modes[0]), power(modes[1])};
+  }
+  array(intensity) = array(intensity).log();
+  array(intensity) -= array(intensity).mean();
+  result.log_intensity = power(grid.to_modes(intensity, *basis));
+  return result;
+}
+
+void Galaxy::add_template(Scene& scene, const Cutout& place, size_t index) const {
+  const GalacticTemplate& source = simulation_.templates[index];
+  if (scene.polarized && source.map.maps.q.empty()) return;
+  const Canvas& canvas = scene.canvas;
+  const std::string name = name_of(source.component);
+  const Random random = scene.random.stream("templates").stream(index);
+  Planes maps = cut_whole(place, source.map, scene.polarized);
+  if (const Roughness& rough = roughness_[index]; rough.ell > 0) {
+    // Takes over where pixels and interpolation have halved the template's own power.
+    const Filter rise = 1 - (-(canvas.ell() / static_cast<float>(3 * rough.ell)).square()).exp();
+    const Filter shape = canvas.power_law(1, rough.ell, scene[name + ".slope"]) * rise.square();
+    const auto field = [&](double power, const char* stream) {
+      return canvas.gaussian(shape * static_cast<float>(power), random.stream(stream));
+    };
+    if (scene.polarized) {
+      const Map intensity = cut_whole(place, source.map, false)[0];
+      const Planes fractions =
+          canvas.synthesise({field(rough.polarization[0], "e"), field(rough.polarization[1], "b")});
+      for (size_t p = 0; p < 2; ++p) array(maps[p]) += array(intensity) * array(fractions[p]);
+    }
+    const Map detail = canvas.to_map(field(rough.log_intensity, "intensity"));
+    const Values factor = (array(detail) - array(detail).square().mean() / 2).exp();
+    for (Map& map : maps) array(map) *= factor;
+  }
+  const auto values = [&](const std::string& key) -> Values {
+    if (source.parameter_maps.contains(key)) {
+      return array(MapView(cut_whole(place, source.parameter_maps.at(key), false)[0]));
+    }
+    if (!source.parameters.contains(key)) return varying(scene, name, key, random, 0);
+    return Values::Constant(canvas.size(), static_cast<float>(source.parameters.at(key)));
+  };
+  scene.add(maps, galactic_emission(source.component, source.ghz, scene.parameters, values));
+}
+
+void Galaxy::add(Scene& scene, const Cutout& place) const {
+  for (const Component component : kGalactic) {
+    if (!simulation_.has(component)) continue;
+    bool synthetic = true;
+    for (size_t index = 0; index < simulation_.templates.size(); ++index) {
+      if (simulation_.templates[index].component != component) continue;
+      add_template(scene, place, index);
+      synthetic = false;
+    }
+    if (synthetic) add_synthetic(scene, component);
+  }
+}
+
+}  // namespace skysift

@@ -1,0 +1,179 @@
+#include "skysift/simulate/sampling.h"
+
+#include "skysift/core/parallel.h"
+#include "skysift/grid/binning.h"
+#include "skysift/grid/flat.h"
+#include "skysift/simulate/cutout.h"
+
+namespace skysift {
+namespace {
+
+constexpr int kTiles = 32;
+constexpr int kCandidates = 96;
+constexpr int kProbeSide = 12;
+constexpr int kRings = 16;
+
+/// A tile's place, as a point of the sky's finest grid.
+Cutout lay(const Grid& tile, const Channel& finest, Point centre) {
+  if (finest.grid->curved()) return {tile, finest.frame, centre, 0};
+  return {tile, finest.frame, centre};
+}
+
+/// Each channel's maps on a tile, all with NaN wherever one lacks data or the mask is low.
+std::vector<Planes> cut_tile(const Sky& sky, const Cutout& place, bool polarized) {
+  std::vector<Planes> maps;
+  for (const Channel& channel : sky.channels) {
+    maps.push_back(
+        place.sample({channel.grid, channel.frame, channel.maps, channel.to_uk}, polarized));
+  }
+  Eigen::ArrayXf holes = Eigen::ArrayXf::Zero(std::ssize(maps[0][0]));
+  if (sky.mask) {
+    const SkyMap mask = {sky.mask->grid, sky.mask->frame, {sky.mask->pixels, {}, {}}};
+    const Map weight = place.sample(mask, false)[0];
+    const float peak = (array(weight) > 0).select(array(weight), 0.0F).maxCoeff();
+    holes = (array(weight) > peak / 2).select(holes, kNoData);
+  }
+  for (const Planes& planes : maps) {
+    for (const Map& map : planes) holes += 0 * array(map);
+  }
+  for (Planes& planes : maps) {
+    for (Map& map : planes) array(map) += holes;
+  }
+  return maps;
+}
+
+/// The centres of tiles that have data at least half as complete as the best tile's.
+std::vector<Point> choose_centres(const Sky& sky, bool polarized, int side, double pixel_arcmin) {
+  const Channel& finest = sky.finest();
+  const Grid& grid = *finest.grid;
+  const GridPtr probe =
+      flat_grid(kProbeSide, kProbeSide, std::min(1200.0, pixel_arcmin * side / kProbeSide));
+  const GridPtr spot = flat_grid(2, 2, pixel_arcmin);
+  Random random(0);
+  std::vector<std::pair<double, Point>> found;
+  for (int attempt = 0; attempt < 50000 && count(found) < kCandidates; ++attempt) {
+    Point centre = grid.point(random.below(grid.size()));
+    if (!grid.curved()) {  // whole pixels, and wholly inside the image
+      const auto inside = [&](int pixels) {
+        const int room = std::max(0, pixels - side);
+        return (static_cast<double>(random.below(room + 1)) - room / 2.0) * grid.pixel_size();
+      };
+      centre = {inside(count(grid.rings())), inside(grid.rings()[0].count)};
+    } else if (has_holes(cut_tile(sky, lay(*spot, finest, centre), polarized)[0][0])) {
+      continue;
+    }
+    const Map map = cut_tile(sky, lay(*probe, finest, centre), polarized)[0][0];
+    const auto known = static_cast<double>(array(map).isFinite().count());
+    if (known > 0) found.emplace_back(known, centre);
+  }
+  if (found.empty()) refuse("found no place inside the mask where every channel has data");
+  const double best = std::ranges::max(found, {}, &std::pair<double, Point>::first).first;
+  std::vector<Point> centres;
+  for (const auto& [known, centre] : found) {
+    if (known >= best / 2 && count(centres) < kTiles) centres.push_back(centre);
+  }
+  return centres;
+}
+
+/// Everything that smooths a channel, at the canvas's multipoles.
+Filter smoothing(const Channel& channel, const Canvas& canvas) {
+  const int lmax = static_cast<int>(canvas.ell().maxCoeff());
+  const Window pixel = channel.has_pixel_window ? channel.grid->pixel_window(lmax) : all_pass(lmax);
+  return canvas.tabulate([&](double multipole) {
+    const int ell = static_cast<int>(multipole);
+    const Window& transfer = channel.transfer;
+    const double kept = transfer.empty() ? 1 : transfer[std::min(ell, count(transfer) - 1)];
+    return std::max(1e-15, channel.beam(ell) * pixel[ell] * kept);
+  });
+}
+
+/// The modes of a tile with its holes filled, its mean removed and its edges tapered: a column for
+/// each channel. Empty if the tile has no data.
+Eigen::MatrixXf tapered_modes(const Canvas& canvas, std::vector<Planes> maps, size_t plane) {
+  const int side = count(canvas.grid().rings());
+  const Eigen::VectorXf hann =
+      (Eigen::ArrayXf::LinSpaced(side, 0.5F, side - 0.5F) * static_cast<float>(kPi / side))
+          .sin()
+          .square();
+  Eigen::ArrayXf taper = (hann * hann.transpose()).eval().reshaped();
+  const float kept = array(maps[0][plane]).isNaN().select(0.0F, taper.square()).mean();
+  if (kept == 0) return {};
+  taper /= std::sqrt(kept);
+  Eigen::MatrixXf modes(std::ssize(canvas.no_modes()), count(maps));
+  for (int i = 0; i < count(maps); ++i) {
+    Map& map = maps[i][plane];
+    fill_holes(canvas.grid(), map);
+    array(map) = (array(map) - (array(map) * taper).sum() / taper.sum()) * taper;
+    modes.col(i) = array(MapView(canvas.analyse({map})[0]));
+  }
+  return modes;
+}
+
+}  // namespace
+
+std::vector<RingPower> sample_power(const Sky& sky, bool polarized, int size, double pixel_arcmin) {
+  const Grid& grid = *sky.finest().grid;
+  int side = std::clamp(size, 16, 128);
+  if (!grid.curved()) {
+    pixel_arcmin = grid.pixel_size() / kArcmin;
+    side = std::min({side, count(grid.rings()), grid.rings()[0].count});
+    if (side < 8) refuse("an image under 8 pixels across is too small to measure its noise");
+  }
+  side -= side % 2;
+  const Canvas canvas(side, pixel_arcmin);
+  const Filter& ell = canvas.ell();
+  const int channels = count(sky.channels);
+
+  // Rings are even in the root of ell. The lowest modes are lost to the taper.
+  const float first = 1.9F * ell[1];
+  const Filter ring_of = ((ell.sqrt() - std::sqrt(first)) * kRings /
+                          (std::sqrt(1.001F * ell.maxCoeff()) - std::sqrt(first)))
+                             .floor();
+  Eigen::ArrayXXf beams(ell.size(), channels);
+  for (int i = 0; i < channels; ++i) beams.col(i) = smoothing(sky.channels[i], canvas);
+  const Eigen::ArrayXXf relative = beams.colwise() / beams.rowwise().maxCoeff();
+
+  // Within a ring the beams' ratios are held to those at its centre, so that one combination of
+  // channels nulls the signal throughout. A channel that has lost the signal is left as it is.
+  std::vector<RingPower> rings(kRings);
+  Eigen::ArrayXXf steady = Eigen::ArrayXXf::Zero(ell.size(), channels);
+  for (int r = 0; r < kRings; ++r) {
+    const Filter modes = (ring_of == static_cast<float>(r)).select(canvas.density(), 0.0F);
+    if ((rings[r].modes = modes.sum()) == 0) continue;
+    Index centre = 0;
+    (ell - (modes * ell).sum() / modes.sum()).abs().minCoeff(&centre);
+    rings[r].ell = ell[centre];
+    rings[r].beams = beams.row(centre).cast<double>().transpose();
+    for (int i = 0; i < channels; ++i) {
+      const float reach = relative(centre, i) > 1e-3F ? 10 : 1;
+      const Filter factor = (relative(centre, i) / relative.col(i)).max(1 / reach).min(reach);
+      steady.col(i) = (modes > 0).select(factor, steady.col(i));
+    }
+  }
+  const Modes ones(canvas.no_modes().size(), 1);
+  const Modes ring_of_mode = canvas.filtered(ones, ring_of);
+  Eigen::MatrixXf factors(std::ssize(ones), channels);
+  for (int i = 0; i < channels; ++i)
+    factors.col(i) = array(MapView(canvas.filtered(ones, steady.col(i))));
+
+  const std::vector<Point> centres = choose_centres(sky, polarized, side, pixel_arcmin);
+  for (RingPower& ring : rings) ring.tiles.assign(centres.size(), Matrix::Zero(channels, channels));
+  parallel_for(count(centres), [&](Index tile) {
+    const auto maps = cut_tile(sky, lay(canvas.grid(), sky.finest(), centres[tile]), polarized);
+    const int planes = count(maps[0]);
+    for (int plane = 0; plane < planes; ++plane) {
+      const Eigen::MatrixXf modes = tapered_modes(canvas, maps, plane);
+      for (Index k = 0; k < modes.rows(); ++k) {
+        if (ring_of_mode[k] < 0) continue;
+        RingPower& ring = rings[static_cast<int>(ring_of_mode[k])];
+        const Vector values =
+            modes.row(k).cast<double>().cwiseProduct(factors.row(k).cast<double>());
+        ring.tiles[tile].noalias() += values * (values.transpose() / (planes * ring.modes));
+      }
+    }
+  });
+  std::erase_if(rings, [](const RingPower& ring) { return ring.modes == 0; });
+  return rings;
+}
+
+}  // namespace skysift

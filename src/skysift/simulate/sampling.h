@@ -1,0 +1,19 @@
+#pragma once
+
+#include "skysift/sky/sky.h"
+
+namespace skysift {
+
+/// The channels' covariance in one ring of multipoles, in each of several tiles of a sky.
+struct RingPower {
+  double ell = 0;
+  double modes = 0;  ///< in one tile
+  Vector beams;      ///< each channel's at `ell`, with its pixel window and transfer function
+  std::vector<Matrix> tiles;  ///< C_ell in uK_CMB^2 sr; in polarization, the mean of E and B
+};
+
+/// Measures square tiles that are scattered inside a sky's mask. The time that it takes does not
+/// depend on the size of the maps.
+std::vector<RingPower> sample_power(const Sky& sky, bool polarized, int size, double pixel_arcmin);
+
+}  // namespace skysift

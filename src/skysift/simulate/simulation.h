@@ -1,0 +1,103 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <set>
+
+#include "skysift/simulate/cutout.h"
+#include "skysift/simulate/parameters.h"
+#include "skysift/sky/patch_set.h"
+
+namespace skysift {
+
+enum class Component { kCmb, kKsz, kTsz, kCib, kRadio, kDust, kSynchrotron, kFreeFree, kAme };
+
+template <>
+struct Spelling<Component> {
+  static constexpr auto what = "component";
+  static constexpr std::array names = {"cmb",  "ksz",         "tsz",      "cib", "radio",
+                                       "dust", "synchrotron", "freefree", "ame"};
+};
+
+std::set<Component> all_components();
+
+/// Noise that is added behind the beam: level^2 (1 + (ell / knee)^slope).
+struct Noise {
+  double uk_arcmin = 0;
+  double knee = 0;
+  double slope = -3;
+
+  /// A measured colour that multiplies the power: its logarithm at rising multipoles.
+  std::vector<double> ell = {};
+  std::vector<double> log_colour = {};
+
+  /// N_ell in uK^2 sr.
+  double power(double multipole) const;
+};
+
+struct SimulatedChannel {
+  std::string name;
+  Bandpass bandpass;
+  Beam beam;
+  double gain_error = 0;
+  Noise noise = {};
+  Noise polarized_noise = {};  ///< of Q and of U
+  SkyMap hits = {};            ///< relative to those at which the noise is quoted; optional
+  SkyMap foregrounds = {};     ///< the user's own, before the beam; optional
+};
+
+/// A user's map of a Galactic component at one frequency.
+struct GalacticTemplate {
+  Component component = Component::kDust;
+  SkyMap map;
+  double ghz = 0;
+  bool small_scales = true;
+
+  /// Spectral parameters that replace those drawn for the sky: "beta", "temperature", "peak_ghz".
+  std::map<std::string, SkyMap> parameter_maps;
+  std::map<std::string, double> parameters;
+};
+
+/// ell, then D_ell in uK^2: lensed TT, EE, BB, TE, and tensor EE, BB for r = 1.
+using CmbRow = std::array<double, 7>;
+
+struct Simulation {
+  Index count = 1;
+  uint64_t seed = 0;
+  Field field = Field::kT;
+
+  int size = 128;  ///< of a patch, in pixels
+  double pixel_arcmin = 1;
+  int nside = 0;  ///< of the sphere; 0 for patches
+
+  std::vector<SimulatedChannel> channels;
+  Beam beam;                ///< of the truth
+  bool common_beam = true;  ///< brings the channels to `beam` too
+  bool apply_gains = true;
+
+  std::set<Component> components = all_components();
+  Ranges ranges = default_ranges();
+  bool correlated = false;        ///< lets foregrounds trace the signal: for tests, not training
+  Spectrum tsz{"y"};              ///< may be relativistic
+  std::vector<CmbRow> cmb_table;  ///< empty for the shipped one
+
+  std::vector<GalacticTemplate> templates;
+  Region region;
+  SkyMap cmb_map;  ///< the user's signals, in place of synthetic ones
+  SkyMap y_map;
+  bool signal_in_channels = false;  ///< whether the channels' `foregrounds` hold those two
+
+  bool has(Component component) const { return components.contains(component); }
+
+  /// Refuses what cannot be simulated, with the reason.
+  void check() const;
+};
+
+/// Patches that are made when asked for. Each depends only on the seed and its index.
+std::unique_ptr<PatchSet> simulate_patches(const Simulation& simulation);
+
+/// One HEALPix sky. Its channels hold T, and Q and U unless the field is T. Its truth holds "cmb"
+/// and "y", and with polarization "cmb_E" and "cmb_B".
+Patch simulate_sphere(const Simulation& simulation);
+
+}  // namespace skysift
