@@ -167,7 +167,9 @@ void cover(Range& range, Vector levels) {
   range.set(std::clamp(low, range.least, range.most), std::clamp(high, range.least, range.most));
 }
 
-Noise noise_of(const std::vector<RingPower>& rings, const Vector& power) {
+Noise noise_of(const std::vector<RingPower>& rings, Vector power) {
+  // On large scales foregrounds can hide a channel's noise from the fit, but it is still there.
+  for (Index r = power.size() / 2; r-- > 0;) power[r] = std::max(power[r], 0.8 * power[r + 1]);
   const double level = power[power.size() / 2];
   Noise noise = {.uk_arcmin = std::sqrt(level) / kArcmin};
   for (int r = 0; r < count(rings); ++r) {
