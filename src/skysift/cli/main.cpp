@@ -1,0 +1,193 @@
+#include <malloc.h>
+
+#include <CLI/CLI.hpp>
+#include <atomic>
+#include <csignal>
+#include <iostream>
+
+#include "skysift/core/log.h"
+#include "skysift/core/parallel.h"
+#include "skysift/core/team.h"
+#include "skysift/evaluate/scores.h"
+#include "skysift/io/output.h"
+#include "skysift/jobs/ilc.h"
+#include "skysift/jobs/inspect.h"
+#include "skysift/jobs/network.h"
+#include "skysift/jobs/simulate.h"
+
+namespace skysift::cli {
+namespace {
+
+using Work = std::function<void()>;
+
+/// An option that, if it is given, lands in `json` under `key`.
+template <class T>
+CLI::Option* add_setting(CLI::App& command, const std::string& flag, Json& json, const std::string& key, const std::string& help) {
+  return command.add_option_function<T>(flag, [&json, key](const T& value) { json[key] = value; }, help);
+}
+
+void add_switch(CLI::App& command, const std::string& flag, Json& json, const std::string& key, const std::string& help) {
+  command.add_flag_callback(flag, [&json, key] { json[key] = true; }, help);
+}
+
+void add_signal(CLI::App& command, Json& options) {
+  add_setting<std::string>(command, "--target", options, "target", "cmb (the default), y, y:kT=5, mu, or a response for each channel");
+  add_setting<std::string>(command, "--field", options, "field", "T (the default), E or B; ilc also takes QU");
+  add_setting<std::vector<std::string>>(command, "--deproject", options, "deproject",
+                                        "Spectra to null, such as y, cib, cib_dbeta or dust:beta=1.6,T=19");
+}
+
+void add_map_files(CLI::App& command, MapFiles& files) {
+  command.add_option("INPUT", files.inputs, "Patch sets (HDF5) or skies (TOML)")->required();
+  command.add_option("-o,--output", files.output, "The output; a folder for several inputs")->required();
+  command.add_option("--save-weights", files.save_weights, "Save all that was fitted");
+  command.add_option("--weights", files.weights, "Apply a saved solution instead of fitting");
+  command.add_option("--alm", files.alm, "Also write the output's a_lm");
+}
+
+Work simulate(CLI::App& command) {
+  const auto paths = std::make_shared<std::array<Path, 2>>();
+  command.add_option("SIM.toml", (*paths)[0], "What to simulate")->required();
+  command.add_option("-o,--output", (*paths)[1], "A patch set, or a folder for a whole sky")->required();
+  return [=] { simulate_to_file((*paths)[0], (*paths)[1]); };
+}
+
+Work ilc(CLI::App& command) {
+  const auto job = std::make_shared<IlcJob>();
+  add_map_files(command, job->files);
+  add_signal(command, job->options);
+  add_setting<std::string>(command, "--domain", job->options, "domain", "global, regions, local, harmonic or needlet; by default it suits the input");
+  add_switch(command, "--textbook", job->options, "textbook", "Plain minimum-variance weights, with no control of bias");
+  add_switch(command, "--cross-splits", job->options, "cross_splits", "Take covariances from each channel's two splits");
+  command.add_option("--covariance-from", job->covariance_from, "Fit the weights to this simulated sky or set");
+  command.add_option("--prior", job->prior_from, "Use this model's learnt prior on the weights");
+  add_setting<double>(command, "--bias-tolerance", job->options, "bias_tolerance", "Sizes textbook neighbourhoods; 0.01 by default")->needs("--textbook");
+  add_setting<std::vector<double>>(command, "--kernel-arcmin", job->options, "kernel_arcmin", "Or their FWHM, for each band")->needs("--textbook");
+  return [=] { run_ilc(*job); };
+}
+
+Work train(CLI::App& command) {
+  const auto job = std::make_shared<TrainJob>();
+  Json& training = job->training;
+  command.add_option("INPUT", job->input, "A patch set with truth, or a sky to simulate")->required();
+  command.add_option("-o,--output", job->output, "The model")->required();
+  add_signal(command, job->options);
+  add_setting<std::string>(command, "--recipe", training, "recipe", "default, paper, or direct (which loses signal)");
+  add_setting<double>(command, "--minutes", training, "minutes", "A budget for the whole command; 10 by default");
+  add_setting<int>(command, "--steps", training, "steps", "A number of steps instead, which is reproducible")->excludes("--minutes");
+  add_setting<int>(command, "--seed", training, "seed", "0 by default");
+  add_setting<std::string>(command, "--device", training, "device", "auto, cpu or cuda");
+  add_setting<std::string>(command, "--precision", training, "precision", "auto, float32 or bfloat16");
+  add_setting<int>(command, "--width", training, "width", "Channels at the network's top level");
+  add_setting<int>(command, "--depth", training, "depth", "The number of downsamplings");
+  add_setting<int>(command, "--batch", training, "batch", "Crops in a step");
+  add_setting<int>(command, "--crop", training, "crop", "The side of a crop, in pixels");
+  add_setting<double>(command, "--checkpoint-seconds", training, "checkpoint_seconds", "Between checkpoints; 30 by default");
+  return [=, clock = Stopwatch()] { network_jobs().train(*job, clock); };
+}
+
+Work clean(CLI::App& command) {
+  const auto job = std::make_shared<CleanJob>();
+  add_map_files(command, job->files);
+  command.add_option("--model", job->model, "From `skysift train`")->required();
+  command.add_option("--device", job->device, "auto, cpu or cuda");
+  command.add_option("--linearize-at", job->linearize_at, "Push INPUT through the very weights that the network found for these data")->needs("--weights");
+  return [=] { network_jobs().clean(*job); };
+}
+
+Work evaluate(CLI::App& command) {
+  const auto paths = std::make_shared<std::array<Path, 3>>();
+  command.add_option("OUT", (*paths)[0], "An output of ilc or clean")->required();
+  command.add_option("--truth", (*paths)[1], "The patch set, or the true map")->required();
+  command.add_option("--mask", (*paths)[2], "Where on a sky to compare");
+  const CLI::Option* json = command.add_flag("--json", "Print JSON instead of a table");
+  return [=] {
+    const Json scores = evaluate_files((*paths)[0], (*paths)[1], (*paths)[2]);
+    std::cout << (*json ? to_text(scores) + "\n" : format_scores(scores));
+  };
+}
+
+Work info(CLI::App& command) {
+  const auto what = std::make_shared<std::pair<Path, std::vector<std::string>>>();
+  command.add_option("FILE", what->first, "A map, sky, patch set, model, output or saved weights")->required();
+  command.add_option("--response", what->second, "For saved weights: each band's response to these spectra");
+  return [=] { std::cout << to_text(describe_file(what->first, what->second), 2) << '\n'; };
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Separates the CMB or the thermal SZ effect from multi-frequency maps, and preserves the signal.", "skysift");
+  app.set_version_flag("--version", "skysift " + version());
+  app.require_subcommand(1);
+  int threads = 0;
+  bool quiet = false;
+  std::map<const CLI::App*, Work> work;
+  const auto add = [&](const char* name, const char* help, Work (*describe)(CLI::App&)) {
+    CLI::App* command = app.add_subcommand(name, help);
+    work[command] = describe(*command);
+    command->add_option("--threads", threads, "All the cores by default")->check(CLI::Range(1, 1024));
+    command->add_flag("-q,--quiet", quiet, "No progress on stderr");
+  };
+  add("simulate", "Simulate patches or a whole sky", simulate);
+  add("ilc", "Form an internal linear combination", ilc);
+  add("train", "Train a network to predict the ILC's residual", train);
+  add("clean", "Form an ILC, and remove the residual that a model predicts", clean);
+  add("evaluate", "Score an output against the truth", evaluate);
+  add("info", "Describe a file, as JSON", info);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (threads > 0) set_threads(threads);
+  set_quiet(quiet || team::rank() != 0);
+  work.at(app.get_subcommands()[0])();
+  return 0;
+}
+
+std::atomic<bool> interrupted = false;
+
+/// The first signal stops the job at its next step, so that it can tidy up; a second kills it.
+void stop_on_signals() {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    std::signal(signal, [](int caught) {
+      interrupted = true;
+      std::signal(caught, SIG_DFL);
+    });
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // a write past a quota then fails, as on a full disk
+  set_interrupt_check([] {
+    if (interrupted) throw std::runtime_error("interrupted");
+  });
+}
+
+int fail(const char* message, int status) {
+  std::cerr << "skysift: error: " << message << '\n';
+  return status;
+}
+
+int run_guarded(int argc, char** argv) {
+  try {
+    stop_on_signals();
+    return run(argc, argv);
+  } catch (const InputError& error) {
+    return fail(error.what(), 2);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory", 1);
+  } catch (const std::exception& error) {
+    return fail(error.what(), 1);
+  }
+}
+
+}  // namespace
+}  // namespace skysift::cli
+
+int main(int argc, char** argv) {
+  // Maps and tensors come and go by the thousand; handing each back to the system costs a third of
+  // the time in page faults.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  skysift::team::join();
+  const int status = skysift::cli::run_guarded(argc, argv);
+  skysift::team::leave(status);
+  return status;
+}

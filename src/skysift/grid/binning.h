@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+
+#include "skysift/grid/rings.h"
+
+namespace skysift {
+
+/// Calls `visit(cell, ring, begin, end)` for each run of pixels [begin, end) in one ring and one
+/// cell. Runs in parallel, but each cell is visited by one thread, in a fixed order.
+void visit_runs(const Rings& pixels, const Rings& cells,
+                const std::function<void(Index, const Ring&, Index, Index)>& visit);
+
+/// The mean of the finite pixels in each cell; NaN where there are none.
+Map bin(const Rings& pixels, MapView map, const Rings& cells);
+
+/// Interpolates maps on `cells` linearly to the pixels of `ring`. `values` has a column for each
+/// cell and a row for each map; so has the result, with a column for each pixel.
+Eigen::MatrixXf spread(const Rings& cells, const Eigen::Ref<const Eigen::MatrixXf>& values,
+                       const Ring& ring);
+
+/// A mask on other pixels of the same frame: the mean where they are larger, the nearest value
+/// where they are smaller, and `outside` beyond the mask's edge.
+Map regrid_mask(const Rings& from, MapView mask, const Rings& to, float outside);
+
+/// The value of the pixel of `from` that holds each pixel of `to`; `outside` where none does.
+Map regrid_nearest(const Rings& from, MapView map, const Rings& to, float outside);
+
+/// Replaces NaN by a smooth continuation of the values around: a multigrid solution of Laplace's
+/// equation. It is linear in the map, so channels with the same holes keep their spectra.
+void fill_holes(const Rings& pixels, Map& map);
+
+bool has_holes(MapView map);
+
+}  // namespace skysift

@@ -1,0 +1,136 @@
+#include "skysift/grid/fourier.h"
+
+#include <fftw3.h>
+
+#include <map>
+#include <mutex>
+
+namespace skysift {
+namespace {
+
+using Complex = std::complex<float>;
+
+fftwf_complex* raw(HalfPlane& plane) { return reinterpret_cast<fftwf_complex*>(plane.data()); }
+
+/// Plans are estimated, not measured, so that results repeat to the bit. std::vector's storage has
+/// the 16-byte alignment that FFTW asks of arrays which share a plan.
+fftwf_plan plan(Map& image, HalfPlane& plane, int rows, int columns, bool forward) {
+  static std::mutex mutex;
+  static std::map<std::tuple<int, int, bool>, fftwf_plan> plans;
+  const std::scoped_lock lock(mutex);
+  fftwf_plan& found = plans[{rows, columns, forward}];
+  if (found == nullptr) {
+    found = forward ? fftwf_plan_dft_r2c_2d(rows, columns, image.data(), raw(plane), FFTW_ESTIMATE)
+                    : fftwf_plan_dft_c2r_2d(rows, columns, raw(plane), image.data(), FFTW_ESTIMATE);
+  }
+  return found;
+}
+
+HalfPlane forward(Map image, int rows, int columns) {
+  HalfPlane plane(static_cast<size_t>(rows) * (columns / 2 + 1));
+  fftwf_execute_dft_r2c(plan(image, plane, rows, columns, true), image.data(), raw(plane));
+  return plane;
+}
+
+Map backward(HalfPlane plane, int rows, int columns) {
+  Map image(static_cast<size_t>(rows) * columns);
+  fftwf_execute_dft_c2r(plan(image, plane, rows, columns, false), raw(plane), image.data());
+  return image;
+}
+
+// The cosine transform is Makhoul's: a Fourier transform of the same size, of the even samples
+// followed by the odd ones reversed. FFTW's own is not vectorised, and takes three times as long.
+
+Index folded(Index i, Index n) { return i % 2 == 0 ? i / 2 : n - 1 - i / 2; }
+
+/// exp(-i pi k / 2n) / sqrt(2n), for k up to n.
+std::vector<Complex> twiddles(int n) {
+  std::vector<Complex> result(n);
+  for (int k = 0; k < n; ++k) result[k] = std::polar(1 / std::sqrt(2.0 * n), -kPi * k / (2 * n));
+  return result;
+}
+
+Complex times(Complex a, Complex b) {  // without operator*'s care for infinities
+  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+}
+
+void scale_axes(Map& cosines, int rows, int columns, float factor) {
+  auto matrix = Eigen::MatrixXf::Map(cosines.data(), columns, rows);
+  matrix.row(0) *= factor;
+  matrix.col(0) *= factor;
+}
+
+}  // namespace
+
+HalfPlane fourier(MapView image, int rows, int columns) {
+  return forward({image.begin(), image.end()}, rows, columns);
+}
+
+Map inverse_fourier(HalfPlane plane, int rows, int columns) {
+  Map image = backward(std::move(plane), rows, columns);
+  array(image) /= static_cast<float>(image.size());
+  return image;
+}
+
+Map cosine_transform(MapView image, int rows, int columns) {
+  const Index nx = columns;
+  const Index half = nx / 2 + 1;
+  Map cosines(image.size());
+  for (Index y = 0; y < rows; ++y) {
+    float* row = &cosines[folded(y, rows) * nx];
+    for (Index x = 0; x < nx; ++x) row[folded(x, nx)] = image[y * nx + x];
+  }
+  const HalfPlane plane = forward(cosines, rows, columns);
+  const auto down = twiddles(rows);
+  const auto across = twiddles(columns);
+  for (Index y = 0; y < rows; ++y) {
+    const Complex* row = &plane[y * half];
+    const Complex* mirror = &plane[(rows - y) % rows * half];
+    for (Index x = 0; x < half; ++x) {
+      const Complex value =
+          2.0F * times(across[x], times(down[y], row[x]) + times(std::conj(down[y]), mirror[x]));
+      if (x > 0) cosines[y * nx + nx - x] = -value.imag();
+      cosines[y * nx + x] = value.real();
+    }
+  }
+  scale_axes(cosines, rows, columns, 1 / std::numbers::sqrt2_v<float>);
+  return cosines;
+}
+
+Map inverse_cosine_transform(MapView cosines, int rows, int columns) {
+  const Index nx = columns;
+  const Index half = nx / 2 + 1;
+  Map image(cosines.begin(), cosines.end());
+  scale_axes(image, rows, columns, std::numbers::sqrt2_v<float>);
+  const auto down = twiddles(rows);
+  const auto across = twiddles(columns);
+  const Map zeros(nx);
+  HalfPlane plane(rows * half);
+  for (Index y = 0; y < rows; ++y) {
+    const float* row = &image[y * nx];
+    const float* mirror = y == 0 ? zeros.data() : &image[(rows - y) * nx];
+    for (Index x = 0; x < half; ++x) {
+      Complex value(row[x], -mirror[x]);
+      if (x > 0) value -= Complex(mirror[nx - x], row[nx - x]);
+      plane[y * half + x] = times(std::conj(times(down[y], across[x])), value);
+    }
+  }
+  const Map shuffled = backward(std::move(plane), rows, columns);
+  for (Index y = 0; y < rows; ++y) {
+    const float* row = &shuffled[folded(y, rows) * nx];
+    for (Index x = 0; x < nx; ++x) image[y * nx + x] = row[folded(x, nx)];
+  }
+  return image;
+}
+
+int fast_length(int n) {
+  for (;; ++n) {
+    int rest = n;
+    for (const int prime : {2, 3, 5}) {
+      while (rest % prime == 0) rest /= prime;
+    }
+    if (rest == 1) return n;
+  }
+}
+
+}  // namespace skysift

@@ -1,0 +1,66 @@
+#include "skysift/grid/frames.h"
+
+#include <healpix_cxx/alm.h>
+#include <healpix_cxx/alm_powspec_tools.h>
+#include <healpix_cxx/rotmatrix.h>
+
+#include <Eigen/Geometry>
+
+#include "skysift/core/parallel.h"
+#include "skysift/grid/sphere.h"
+
+namespace skysift {
+namespace {
+
+Eigen::Matrix3d from_equatorial(Frame frame) {
+  const auto turn = [](double degrees, const Eigen::Vector3d& axis) {
+    return Eigen::AngleAxisd(-degrees * kPi / 180, axis).toRotationMatrix();
+  };
+  if (frame == Frame::kEcliptic) return turn(23.4392911, Eigen::Vector3d::UnitX());
+  if (frame != Frame::kGalactic) return Eigen::Matrix3d::Identity();
+  // The Galactic pole's right ascension and declination, and the celestial pole's longitude.
+  return turn(180 - 122.93192, Eigen::Vector3d::UnitZ()) *
+         turn(90 - 27.12825, Eigen::Vector3d::UnitY()) * turn(192.85948, Eigen::Vector3d::UnitZ());
+}
+
+Eigen::Matrix3d rotation(Frame from, Frame to) {
+  return from_equatorial(to) * from_equatorial(from).transpose();
+}
+
+}  // namespace
+
+Eigen::Vector3d unit_vector(Point point) {
+  const double radius = std::sin(point.y);
+  return {radius * std::cos(point.x), radius * std::sin(point.x), std::cos(point.y)};
+}
+
+Point direction(const Eigen::Vector3d& vector) {
+  return {std::atan2(vector.head<2>().norm(), vector.z()), std::atan2(vector.y(), vector.x())};
+}
+
+void rotate_modes(Modes& modes, const Basis& basis, Frame from, Frame to) {
+  const Eigen::Matrix3d r = rotation(from, to);
+  const Window all = all_pass(basis.lmax);
+  Alm alm = to_alm(modes, basis, all);
+  ::Alm<xcomplex<float>> theirs(basis.lmax, basis.lmax);
+  std::ranges::copy(alm, theirs.mstart(0));
+  rotate_alm(theirs, rotmatrix(r(0, 0), r(0, 1), r(0, 2), r(1, 0), r(1, 1), r(1, 2), r(2, 0),
+                               r(2, 1), r(2, 2)));
+  std::copy_n(theirs.mstart(0), alm.size(), alm.begin());
+  modes = from_alm(alm, basis, all);
+}
+
+Map rotate_nearest(const Rings& from, MapView map, Frame from_frame, const Rings& to,
+                   Frame to_frame, float outside) {
+  const Eigen::Matrix3d back = rotation(to_frame, from_frame);
+  Map result(to.size());
+  parallel_blocks(to.size(), [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const Index source = from.find(direction(back * unit_vector(to.point(i))));
+      result[i] = source < 0 ? outside : map[source];
+    }
+  });
+  return result;
+}
+
+}  // namespace skysift

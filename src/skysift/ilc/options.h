@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+
+#include "skysift/core/record.h"
+#include "skysift/sky/sky.h"
+
+namespace skysift {
+
+/// Where one set of weights holds: each is a choice of bands times a choice of neighbourhood.
+enum class Domain {
+  kAuto,
+  kGlobal,    ///< one band, the whole map
+  kRegions,   ///< one band, each labelled region
+  kLocal,     ///< one band, around each pixel
+  kHarmonic,  ///< top-hat bands, the whole map
+  kNeedlet,   ///< smooth bands, around each pixel
+};
+
+template <>
+struct Spelling<Domain> {
+  static constexpr auto what = "domain";
+  static constexpr std::array names = {"auto", "global", "regions", "local", "harmonic", "needlet"};
+};
+
+inline bool has_bands(Domain domain) { return domain == Domain::kHarmonic || domain == Domain::kNeedlet; }
+inline bool is_local(Domain domain) { return domain == Domain::kLocal || domain == Domain::kNeedlet; }
+
+/// A component to null.
+struct Deprojection {
+  /// Reads a Spectrum, with two more keys: "bands=2-4" (from 0) and "strength=0.9".
+  explicit Deprojection(std::string_view text);
+
+  /// Reads back as the same deprojection.
+  std::string text() const;
+
+  bool applies_to(int band) const { return band >= first_band && band <= last_band; }
+  bool complete() const { return strength == 1 && first_band == 0 && last_band == kLastBand; }
+
+  static constexpr int kLastBand = 9999;
+  Spectrum spectrum;
+  int first_band = 0;
+  int last_band = kLastBand;
+  double strength = 1;  ///< the share to remove of what the ILC would otherwise let through
+};
+
+/// A Gaussian prior on the weights in each of some bands, learnt from skies with known signal.
+struct WeightPrior {
+  Vector ell;         ///< each band's centre
+  Matrix mean;        ///< channels x bands
+  Matrix covariance;  ///< of all the bands' weights, one band after another
+
+  void store(Record& record) const;
+  static WeightPrior from_record(const Record& record);
+};
+
+struct IlcOptions {
+  Spectrum target;
+  Field field = Field::kT;
+  Domain domain = Domain::kAuto;
+  std::vector<Deprojection> deproject;
+
+  /// Plain minimum-variance weights, with no control of bias.
+  bool textbook = false;
+
+  /// Takes covariances from the products of each channel's two splits.
+  bool cross_splits = false;
+
+  /// The size of textbook neighbourhoods: the ILC bias to allow, or else each band's FWHM.
+  double bias_tolerance = 0.01;
+  std::vector<double> kernel_arcmin;
+
+  std::optional<WeightPrior> prior;
+
+  /// All but the prior.
+  Json to_json() const;
+  static IlcOptions from_json(const Json& json);
+};
+
+}  // namespace skysift

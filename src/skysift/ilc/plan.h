@@ -1,0 +1,52 @@
+#pragma once
+
+#include "skysift/grid/bands.h"
+#include "skysift/ilc/options.h"
+#include "skysift/ilc/split.h"
+#include "skysift/sky/stack.h"
+
+namespace skysift {
+
+/// What an ILC is to do in each band. It depends on the instrument and the options, not the data.
+struct Plan {
+  IlcOptions options;  ///< with a definite domain
+  BandChoice choice;   ///< with the defaults filled in
+  Bands windows;
+  Vector ell;  ///< each band's centre
+
+  /// Channels x bands: a typical size of each weight, or 0 where the band leaves the channel out.
+  Matrix scale;
+
+  /// Channels x bands: the rms error of the response to the signal, in uK_CMB.
+  Matrix response_error;
+
+  std::vector<Constraint> shared;  ///< the signal, and what is nulled in every band
+  std::vector<Vector> nulled;      ///< the response to each of the options' deprojections
+
+  /// Whether the last channel is a network's estimate, to be guarded against.
+  bool guarded = false;
+
+  int size() const { return count(windows); }
+
+  /// The weights that meet a band's constraints. Partial deprojections are relative to `unconstrained`,
+  /// and are left out if that is empty.
+  Split split(int band, const Vector& unconstrained = {}) const;
+
+  /// Whether a band needs more than the shared constraints on all channels.
+  bool restricted(int band) const;
+};
+
+/// Settles what the user left open: the domain and the output's beam.
+void resolve_defaults(Sky& sky, IlcOptions& options);
+
+StackOptions stack_options(const Sky& sky, const IlcOptions& options);
+
+/// Refuses constraints that some band cannot meet, with the band and the constraints named.
+Plan make_plan(const Sky& sky, const Stack& stack, const IlcOptions& options);
+
+/// Adds a last channel that holds a network's estimate.
+void add_guard(Plan& plan);
+
+Bands make_bands(const BandChoice& choice, int lmax);
+
+}  // namespace skysift

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "skysift/ilc/options.h"
+#include "skysift/ilc/posterior.h"
+
+namespace skysift {
+
+/// How large weights are expected to be, where the channels' responses are about 1.
+inline const double kTypicalWeight = knob("w0", 3);
+
+/// What the priors of a regression are built from.
+struct PriorInputs {
+  Split split;  ///< of the real channels, for the constraints that every band shares
+  Vector ell;   ///< each band's centre
+  Matrix shape;  ///< the signal-free maps' covariance over the residual's variance
+  const WeightPrior* learnt = nullptr;
+
+  /// Whether each band has one more coefficient: the amplitude of a network's correction.
+  bool guarded = false;
+};
+
+/// A mixture of priors on every band's coefficients.
+///
+/// Knowing nothing, weights are moderate, and drift from band to band at an unknown rate. A learnt
+/// prior joins the mixture, and so wins only on skies that it fits. With a network, some priors
+/// trust its correction and others do not: that is the guard.
+std::vector<Prior> band_priors(const PriorInputs& inputs);
+
+/// A mixture of priors on the coefficients in one neighbourhood, about those of the whole band.
+std::vector<Prior> local_priors(const Vector& band, const Matrix& shape);
+
+/// A learnt prior's mean weights (channels x bands) at other multipoles.
+Matrix mean_weights(const WeightPrior& prior, const Vector& ell);
+
+/// The prior that describes these samples of the weights, each channels x bands.
+WeightPrior learn_prior(const Vector& ell, const std::vector<Matrix>& samples);
+
+}  // namespace skysift

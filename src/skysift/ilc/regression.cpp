@@ -1,0 +1,151 @@
+#include "skysift/ilc/regression.h"
+
+#include <Eigen/Eigenvalues>
+
+#include "skysift/ilc/priors.h"
+
+namespace skysift {
+namespace {
+
+/// The least variance to believe: single precision leaves about this much of any map.
+double variance_floor(const Vector& weights, const Matrix& covariance) {
+  return 1e-13 * weights.cwiseAbs2().dot(covariance.diagonal().cwiseAbs());
+}
+
+double variance_of(const Vector& weights, const Matrix& covariance) {
+  return std::max(weights.dot(covariance * weights), variance_floor(weights, covariance));
+}
+
+bool has_partial(const Plan& plan, int band) {
+  return std::ranges::any_of(plan.options.deproject, [&](const Deprojection& one) {
+    return one.applies_to(band) && one.strength < 1;
+  });
+}
+
+/// The split of the real channels under the shared constraints.
+Split shared_split(const Plan& plan) {
+  Vector scale = plan.scale.rowwise().maxCoeff();
+  scale = (scale.array() > 0).select(scale, scale.maxCoeff());
+  std::vector<Constraint> constraints = plan.shared;
+  const Index n = scale.size() - (plan.guarded ? 1 : 0);
+  for (Constraint& constraint : constraints) constraint.response.conservativeResize(n);
+  return make_split(constraints, scale.head(n));
+}
+
+/// Gives a split one more direction: from the prior's mean weights to the network's estimate.
+Split with_network(const Split& linear, const Vector& mean) {
+  const auto [n, p] = std::pair(linear.free.rows(), linear.free.cols());
+  Split split{Vector::Zero(n + 1), Matrix::Zero(n + 1, p + 1)};
+  split.reference.head(n) = linear.reference;
+  split.free.topLeftCorner(n, p) = linear.free;
+  split.free.col(p) << -mean, 1;
+  return split;
+}
+
+/// Lets a band that leaves channels out share its coefficients with the others: weight on such a
+/// channel goes instead to the band's rough estimate, where it changes nothing.
+void redirect_unused(Split& split, const Plan& plan, int band, const Vector& rough) {
+  Matrix redirect = Matrix::Identity(rough.size(), rough.size());
+  for (Index i = 0; i < rough.size(); ++i) {
+    if (plan.scale(i, band) == 0) redirect.col(i) = plan.shared[0].response[i] * rough;
+  }
+  split = {redirect * split.reference, redirect * split.free};
+}
+
+}  // namespace
+
+std::pair<Vector, double> rough_weights(const Plan& plan, int band, const Sample& sample) {
+  const Split split = plan.split(band);
+  Vector weights = split.reference;
+  double variance = variance_of(weights, sample.covariance);
+  if (!(variance > 0)) return {weights, 0};
+  for (int pass = 0; pass < 5; ++pass) {
+    Matrix covariance = sample.covariance;
+    covariance.diagonal() += 100 * variance * plan.response_error.col(band).cwiseAbs2();
+    const double ridge = variance / (std::max(1.0, sample.modes) * square(kTypicalWeight));
+    weights = solve(split, covariance, Vector::Zero(weights.size()), ridge);
+    variance = variance_of(weights, sample.covariance);
+  }
+  const auto fitted = static_cast<double>(split.free.cols());
+  return {weights, variance * sample.modes / std::max(sample.modes - fitted, sample.modes / 4)};
+}
+
+Vector textbook_weights(const Plan& plan, int band, const Split& split, const Matrix& covariance) {
+  const Vector zero = Vector::Zero(covariance.rows());
+  const Vector weights = solve(split, covariance, zero);
+  return has_partial(plan, band) ? solve(plan.split(band, weights), covariance, zero) : weights;
+}
+
+Regression::Regression(const Plan& plan, const std::vector<Sample>& whole)
+    : plan_(plan), whole_(whole), restrictions_(plan.size()), variance_(Vector::Zero(plan.size())) {
+  PriorInputs inputs{shared_split(plan), plan.ell, {}, plan.options.prior ? &*plan.options.prior : nullptr, plan.guarded};
+  const Index p = inputs.split.free.cols();
+  inputs.shape = Matrix::Zero(p, p);
+  double modes = 1e-300;
+  for (int j = 0; j < plan.size(); ++j) {
+    splits_.push_back(plan.guarded ? with_network(inputs.split, mean_weights(*inputs.learnt, plan.ell).col(j)) : inputs.split);
+    if (plan.restricted(j)) restrictions_[j] = plan.split(j);
+    if (!(whole[j].modes > 0)) continue;
+    const auto [rough, variance] = rough_weights(plan, j, whole[j]);
+    variance_[j] = variance;
+    redirect_unused(splits_[j], plan, j, rough);
+    inputs.shape += whole[j].modes * shape(j, whole[j]).topLeftCorner(p, p);
+    modes += whole[j].modes;
+  }
+  if (p == 0) return;  // the constraints leave no choice
+  // Along its principal axes, a covariance that spans twelve decades factorises accurately.
+  const Eigen::SelfAdjointEigenSolver<Matrix> axes(inputs.shape / modes);
+  inputs.shape = axes.eigenvalues().cwiseMax(0).asDiagonal();
+  inputs.split.free *= axes.eigenvectors();
+  for (Split& split : splits_) split.free.leftCols(p) *= axes.eigenvectors();
+  priors_ = band_priors(inputs);
+
+  // Priors that the data rule out by far would only cost time in every fold.
+  std::vector<Likelihood> bands;
+  for (int j = 0; j < plan.size(); ++j) bands.push_back(band_likelihood(j, whole[j], variance_[j]));
+  const Vector shares = posterior(priors_, bands).shares;
+  std::vector<Prior> kept;
+  for (int k = 0; k < count(priors_); ++k) {
+    if (shares[k] > 1e-9) kept.push_back(std::move(priors_[k]));
+  }
+  priors_ = std::move(kept);
+}
+
+Matrix Regression::shape(int band, const Sample& sample) const {
+  const Matrix& free = splits_[band].free;
+  return free.transpose() * sample.covariance * free * (variance_[band] > 0 ? 1 / variance_[band] : 0);
+}
+
+Likelihood Regression::band_likelihood(int band, const Sample& sample, double variance) const {
+  const double signal = std::min(variance, variance_[band]);  // at most
+  return likelihood(splits_[band], sample, variance, (signal * plan_.response_error.col(band)).cwiseAbs2());
+}
+
+Matrix Regression::coefficients(const std::vector<Sample>& samples) const {
+  if (priors_.empty()) return Matrix::Zero(splits_[0].free.cols(), plan_.size());
+  std::vector<Likelihood> bands;
+  for (int j = 0; j < plan_.size(); ++j) bands.push_back(band_likelihood(j, samples[j], variance_[j]));
+  return posterior(priors_, bands).beta;
+}
+
+Regression::Refiner::Refiner(const Regression& regression, int band, const Vector& beta)
+    : regression_(&regression), band_(band), beta_(beta) {
+  if (!regression.priors_.empty()) priors_ = local_priors(beta, regression.shape(band, regression.whole_[band]));
+}
+
+Vector Regression::Refiner::operator()(const Sample& sample) const {
+  if (priors_.empty() || sample.modes < 3.0 * static_cast<double>(beta_.size())) return beta_;
+  // The variance that the band's own weights leave here errs on the side of caution.
+  const double variance = variance_of(regression_->splits_[band_].weights(beta_), sample.covariance);
+  return posterior(priors_, {regression_->band_likelihood(band_, sample, variance)}).beta;
+}
+
+Vector Regression::weights(int band, const Vector& beta, const Matrix& covariance) const {
+  const Vector wanted = splits_[band].weights(beta);
+  if (!restrictions_[band] || plan_.nulled.empty()) return wanted;
+  const double ridge = 1e-9 * variance_[band];
+  const Vector held = solve(*restrictions_[band], covariance, wanted, ridge);
+  return has_partial(plan_, band) ? solve(plan_.split(band, held), covariance, held, ridge) : held;
+}
+
+}  // namespace skysift

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "skysift/ilc/plan.h"
+#include "skysift/ilc/posterior.h"
+
+namespace skysift {
+
+/// The ILC of a plan as one Bayesian regression over all bands: of the reference on the
+/// signal-free maps.
+///
+/// It takes from the whole data only their scales (variances, and axes for the coefficients),
+/// which do not depend on the signal's sign. What does is read from the samples passed in, so
+/// weights are independent of any signal that those leave out.
+class Regression {
+ public:
+  /// `whole` holds each band's sample; one with no modes stands for a band not yet seen.
+  Regression(const Plan& plan, const std::vector<Sample>& whole);
+
+  /// The coefficients of every band (a column each) that these samples imply.
+  Matrix coefficients(const std::vector<Sample>& samples) const;
+
+  /// A band's coefficients, refined by the sample of one neighbourhood.
+  class Refiner {
+   public:
+    Refiner(const Regression& regression, int band, const Vector& beta);
+    Vector operator()(const Sample& sample) const;
+
+   private:
+    const Regression* regression_;
+    int band_;
+    Vector beta_;
+    std::vector<Prior> priors_;
+  };
+
+  /// The weights of these coefficients, held to the band's own constraints at least cost.
+  Vector weights(int band, const Vector& beta, const Matrix& covariance) const;
+
+ private:
+  Likelihood band_likelihood(int band, const Sample& sample, double variance) const;
+  Matrix shape(int band, const Sample& sample) const;
+
+  const Plan& plan_;
+  std::vector<Sample> whole_;
+  std::vector<Split> splits_;  // by band, all with the same coefficients
+  std::vector<std::optional<Split>> restrictions_;
+  Vector variance_;  // of the signal and residual in each band
+  std::vector<Prior> priors_;
+};
+
+/// Rough weights for a band, and the variance that they leave. They are held back enough that they
+/// cannot hide the signal by way of calibration errors.
+std::pair<Vector, double> rough_weights(const Plan& plan, int band, const Sample& sample);
+
+/// The textbook weights of a band.
+Vector textbook_weights(const Plan& plan, int band, const Split& split, const Matrix& covariance);
+
+}  // namespace skysift

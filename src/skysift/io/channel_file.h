@@ -1,0 +1,14 @@
+#pragma once
+
+#include "skysift/io/fits_map.h"
+#include "skysift/io/settings.h"
+
+namespace skysift {
+
+/// Reads one [[channel]] of a sky. `file` is the one that it names.
+Channel read_channel(Settings& settings, const MapFile& file, Field field, bool maps);
+
+/// Refuses a channel whose values lie orders of magnitude from what its unit implies.
+void check_levels(const Sky& sky, Field field);
+
+}  // namespace skysift

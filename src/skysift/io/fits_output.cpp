@@ -1,0 +1,180 @@
+#include "skysift/io/fits_output.h"
+
+#include <healpix_cxx/healpix_base.h>
+
+#include "skysift/core/log.h"
+#include "skysift/grid/sphere.h"
+#include "skysift/io/map_source.h"
+#include "skysift/io/output.h"
+#include "skysift/sky/gather.h"
+
+namespace skysift {
+namespace {
+
+struct Column {
+  std::string name;
+  std::string format;
+  std::string unit;
+};
+
+void add_table(const Fits& fits, const std::string& name, std::vector<Column> columns) {
+  std::array<std::vector<char*>, 3> texts;
+  for (Column& column : columns) {
+    texts[0].push_back(column.name.data());
+    texts[1].push_back(column.format.data());
+    texts[2].push_back(column.unit.data());
+  }
+  fits.call(fits_create_tbl, BINARY_TBL, 0, count(columns), texts[0].data(), texts[1].data(), texts[2].data(), name.c_str());
+}
+
+template <class T>
+void put_column(const Fits& fits, int column, int type, std::vector<T> values) {
+  fits.call(fits_write_col, type, column, 1, 1, std::ssize(values), values.data());
+}
+
+void put_card(const Fits& fits, const char* key, const std::string& value) {
+  fits.call(fits_write_key_str, key, value.c_str(), nullptr);
+}
+
+void add_healpix(const Fits& fits, const std::string& name, const Estimate& like, const std::vector<MapView>& maps) {
+  const auto& grid = dynamic_cast<const SphereGrid&>(*like.grid);
+  const bool partial = !grid.whole();
+  std::vector<Column> columns;
+  if (partial) columns.push_back({"PIXEL", "K", ""});
+  const std::array<std::string, 3> stokes = {"I_STOKES", "Q_STOKES", "U_STOKES"};
+  for (size_t i = 0; i < maps.size(); ++i) {
+    // Wide rows let CFITSIO write and read in large blocks.
+    columns.push_back({maps.size() == 1 ? name : stokes.at(i + 3 - maps.size()), !partial && grid.size() % 1024 == 0 ? "1024E" : "E", like.unit});
+  }
+  add_table(fits, name, columns);
+  put_card(fits, "PIXTYPE", "HEALPIX");
+  put_card(fits, "ORDERING", "RING");
+  fits.call(fits_write_key_lng, "NSIDE", grid.nside(), nullptr);
+  put_card(fits, "INDXSCHM", partial ? "EXPLICIT" : "IMPLICIT");
+  put_card(fits, "OBJECT", partial ? "PARTIAL" : "FULLSKY");
+  if (like.frame != Frame::kUnknown) put_card(fits, "COORDSYS", std::string(1, "?GCE"[static_cast<int>(like.frame)]));
+  std::vector<Index> kept;
+  if (partial) {
+    const Healpix_Base2 base(grid.nside(), RING, SET_NSIDE);
+    std::vector<LONGLONG> pixels;
+    for (Index i = 0; i < grid.size(); ++i) {
+      if (std::isnan(maps[0][i])) continue;
+      kept.push_back(i);
+      const Point point = grid.point(i);
+      pixels.push_back(base.ang2pix(pointing(point.y, point.x)));
+    }
+    put_column(fits, 1, TLONGLONG, std::move(pixels));
+  }
+  for (int i = 0; i < count(maps); ++i) {
+    Map values(partial ? kept.size() : maps[i].size());
+    if (partial) {
+      array(values) = array(maps[i])(kept);
+    } else {
+      array(values) = array(maps[i]).isNaN().select(kUnseen, array(maps[i]));
+    }
+    put_column(fits, i + (partial ? 2 : 1), TFLOAT, std::move(values));
+  }
+}
+
+void add_image(const Fits& fits, const std::string& name, const Estimate& like, const std::vector<MapView>& maps,
+               const std::vector<std::string>& wcs_cards) {
+  const auto& rings = like.grid->rings();
+  std::array<LONGLONG, 3> shape = {rings[0].count, count(rings), count(maps)};
+  fits.call(fits_create_imgll, FLOAT_IMG, maps.size() == 1 ? 2 : 3, shape.data());
+  put_card(fits, "EXTNAME", name);
+  put_card(fits, "BUNIT", like.unit);
+  for (const std::string& card : wcs_cards) fits.call(fits_write_record, card.c_str());
+  for (int i = 0; i < count(maps); ++i) {
+    Map values(maps[i].begin(), maps[i].end());  // CFITSIO swaps bytes in place
+    fits.call(fits_write_img, TFLOAT, 1 + i * like.grid->size(), like.grid->size(), values.data());
+  }
+}
+
+void finish(Fits& fits, PendingFile& pending, const Json& settings) {
+  const std::string text = to_text(settings);
+  add_table(fits, "SKYSIFT", {{"JSON", "B", ""}});
+  put_column(fits, 1, TBYTE, std::vector<unsigned char>(text.begin(), text.end()));
+  fits.close();
+  pending.commit();
+}
+
+}  // namespace
+
+void write_maps(const Path& path, const Grid& grid, Frame frame, const std::vector<MapView>& maps,
+                const std::string& unit, const Json& settings) {
+  PendingFile pending(path);
+  Fits fits(pending.path(), Fits::Mode::kCreate);
+  Estimate like;
+  like.grid = grid.shared_from_this();
+  like.frame = frame;
+  like.unit = unit;
+  add_healpix(fits, "MAP", like, maps);
+  if (maps.size() > 1) put_card(fits, "POLCCONV", "COSMO");
+  finish(fits, pending, settings);
+}
+
+void write_estimate(const Path& path, const Estimate& estimate, const std::vector<std::string>& wcs_cards, Json settings) {
+  PendingFile pending(path);
+  Fits fits(pending.path(), Fits::Mode::kCreate);
+  const auto add = [&](const std::string& name, const std::vector<MapView>& maps) {
+    wcs_cards.empty() ? add_healpix(fits, name, estimate, maps) : add_image(fits, name, estimate, maps, wcs_cards);
+  };
+  add("MAP", views(estimate.maps));
+  put_card(fits, "CREATOR", "skysift " + version());
+  put_card(fits, "FIELD", name_of(estimate.field));
+  if (estimate.field != Field::kT) put_card(fits, "POLCCONV", "COSMO");
+  fits.call(fits_write_key_dbl, "BEAMFWHM", estimate.beam_arcmin, -9, "[arcmin] the BEAM table is exact");
+  for (const auto& [name, map] : estimate.extras) {
+    std::string upper = name;
+    for (char& c : upper) c = static_cast<char>(std::toupper(c));
+    add(upper, {map});
+  }
+  add_table(fits, "BEAM", {{"B_ELL", "D", ""}});
+  put_column(fits, 1, TDOUBLE, estimate.beam);
+  settings["findings"] = estimate.findings;
+  finish(fits, pending, settings);
+}
+
+void write_alm(const Path& path, const Estimate& estimate) {
+  if (!estimate.grid->curved()) refuse("{}: a flat sky has no a_lm", path.string());
+  const int lmax = count(estimate.beam) - 1;
+  std::vector<Pixels> planes;
+  for (Map map : estimate.maps) {
+    array(map) = array(map).isNaN().select(0, array(map));
+    planes.emplace_back(std::move(map));
+  }
+  const BasisPtr basis = estimate.grid->basis(lmax);
+  PendingFile pending(path);
+  Fits fits(pending.path(), Fits::Mode::kCreate);
+  for (const Modes& modes : analyse_well(*estimate.grid, planes, *basis)) {
+    const Alm alm = to_alm(modes, *basis, all_pass(lmax));
+    std::vector<int> index;
+    for (int m = 0; m <= lmax; ++m) {
+      for (int ell = m; ell <= lmax; ++ell) index.push_back(ell * ell + ell + m + 1);
+    }
+    const auto values = Eigen::ArrayXcf::Map(alm.data(), std::ssize(alm));
+    add_table(fits, "ALM", {{"index", "J", "l*l+l+m+1"}, {"real", "E", estimate.unit}, {"imag", "E", estimate.unit}});
+    put_column(fits, 1, TINT, std::move(index));
+    Map part(alm.size());
+    array(part) = values.real();
+    put_column(fits, 2, TFLOAT, part);
+    array(part) = values.imag();
+    put_column(fits, 3, TFLOAT, part);
+  }
+  fits.close();
+  pending.commit();
+}
+
+Json read_fits_settings(const Path& path) {
+  const Fits fits(path, Fits::Mode::kRead);
+  std::string name = "SKYSIFT";
+  if (fits.attempt(fits_movnam_hdu, BINARY_TBL, name.data(), 0) != 0) return {};
+  LONGLONG length = 0;
+  fits.call(fits_get_num_rowsll, &length);
+  std::string text(std::min(length, 1LL << 26), ' ');
+  fits.call(fits_read_col, TBYTE, 1, 1, 1, std::ssize(text), nullptr, text.data(), nullptr);
+  const Json settings = Json::parse(text, nullptr, false);
+  return settings.is_object() ? settings : Json();
+}
+
+}  // namespace skysift

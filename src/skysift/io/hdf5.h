@@ -1,0 +1,73 @@
+#pragma once
+
+#include <highfive/H5File.hpp>
+#include <mutex>
+
+#include "skysift/core/error.h"
+#include "skysift/io/output.h"
+
+namespace skysift {
+
+/// HDF5 is not safe to call from two threads at once, even on different files.
+inline std::recursive_mutex& hdf5_mutex() {
+  static std::recursive_mutex mutex;
+  return mutex;
+}
+
+/// Runs calls to HDF5 under its lock. Failures name the file: as bad input when `reading`.
+template <class Work>
+auto with_hdf5(const Path& path, bool reading, Work&& work) {
+  const std::scoped_lock lock(hdf5_mutex());
+  const HighFive::SilenceHDF5 silence;
+  try {
+    return std::forward<Work>(work)();
+  } catch (const HighFive::Exception& error) {
+    if (reading) refuse("{}: not HDF5, or cut or damaged ({})", path.string(), error.what());
+    throw std::runtime_error(std::format("{}: cannot write it; is the disk full? ({})", path.string(), error.what()));
+  }
+}
+
+/// Creates a dataset that records no times, so that equal results make equal files.
+template <class T>
+HighFive::DataSet create_array(HighFive::Group group, const std::string& name, const std::vector<size_t>& shape) {
+  HighFive::RawPropertyList<HighFive::PropertyType::DATASET_CREATE> properties;
+  properties.add(H5Pset_obj_track_times, false);
+  return group.createDataSet<T>(name, HighFive::DataSpace(shape), properties);
+}
+
+/// A new HDF5 file that appears whole or not at all, with its kind and settings as attributes.
+class NewHdf5 {
+ public:
+  NewHdf5(const Path& path, const std::string& kind, const Json& settings) : path_(path), pending_(path) {
+    write([&](HighFive::Group root) {
+      root.createAttribute("skysift_format", kind);
+      root.createAttribute("format_version", kFormatVersion);
+      root.createAttribute("settings", to_text(settings));
+    });
+  }
+
+  template <class Work>
+  void write(Work work) {
+    with_hdf5(path_, false, [&] {
+      if (!file_) file_.emplace(pending_.path().string(), HighFive::File::Truncate);
+      work(file_->getGroup("/"));
+    });
+  }
+
+  void commit() {
+    with_hdf5(path_, false, [&] {
+      file_->flush();
+      file_.reset();
+    });
+    pending_.commit();
+  }
+
+  static constexpr int kFormatVersion = 1;
+
+ private:
+  Path path_;
+  PendingFile pending_;
+  std::optional<HighFive::File> file_;
+};
+
+}  // namespace skysift

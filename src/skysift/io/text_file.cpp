@@ -1,0 +1,72 @@
+#include "skysift/io/text_file.h"
+
+#include <fstream>
+#include <sstream>
+
+#include "skysift/core/text.h"
+
+namespace skysift {
+namespace {
+
+constexpr std::uintmax_t kMaxTextBytes = 64 << 20;
+
+/// A row's numbers; none if any of its cells is something else.
+std::vector<double> numbers_in(std::string row) {
+  // Where semicolons or tabs part the cells, a comma between digits is a decimal mark.
+  if (row.find_first_of(";\t") != std::string::npos) {
+    for (size_t i = 1; i + 1 < row.size(); ++i) {
+      if (row[i] == ',' && std::isdigit(static_cast<unsigned char>(row[i - 1])) != 0 &&
+          std::isdigit(static_cast<unsigned char>(row[i + 1])) != 0) {
+        row[i] = '.';
+      }
+    }
+  }
+  std::vector<double> numbers;
+  for (const std::string& cell : split(row, " \t,;|\"")) {
+    const auto number = to_number(cell);
+    if (!number) return {};
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+}  // namespace
+
+void require_file(const Path& path) {
+  std::error_code error;
+  if (!std::filesystem::exists(path, error)) refuse("{}: no such file", path.string());
+  if (!std::filesystem::is_regular_file(path, error)) refuse("{}: not a file", path.string());
+  if (!std::ifstream(path)) refuse("{}: no permission to read it", path.string());
+}
+
+std::string read_text(const Path& path) {
+  require_file(path);
+  if (std::filesystem::file_size(path) > kMaxTextBytes) {
+    refuse("{}: larger than the limit of 64 MB for a text file", path.string());
+  }
+  std::string text = (std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str();
+  if (text.find('\0') != std::string::npos) refuse("{}: not UTF-8 text", path.string());
+  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
+}
+
+std::vector<std::vector<double>> read_columns(const Path& path, int at_least) {
+  std::vector<std::vector<double>> columns;
+  for (const std::string& line : split(read_text(path), "\r\n")) {
+    const std::string row = line.substr(0, line.find('#'));
+    if (split(row, " \t,;|\"").empty()) continue;
+    const std::vector<double> numbers = numbers_in(row);
+    if (columns.empty()) {
+      if (std::ssize(numbers) < at_least) continue;
+      columns.resize(numbers.size());
+    }
+    if (numbers.size() != columns.size()) {
+      refuse("{}: the row '{}' is not {} numbers, as the rows above it are", path.string(),
+             row.substr(0, 80), columns.size());
+    }
+    for (size_t i = 0; i < numbers.size(); ++i) columns[i].push_back(numbers[i]);
+  }
+  if (columns.empty()) refuse("{}: no row holds {} or more numbers", path.string(), at_least);
+  return columns;
+}
+
+}  // namespace skysift

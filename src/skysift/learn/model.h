@@ -1,0 +1,53 @@
+#pragma once
+
+#include "skysift/core/record.h"
+#include "skysift/ilc/options.h"
+
+namespace skysift {
+
+enum class Recipe {
+  kDefault,  ///< a network that predicts weights, between a learnt prior and a guard
+  kPaper,    ///< McCarthy et al. 2024: a U-Net on the residual of the textbook ILC
+  kDirect,   ///< a U-Net that sees the signal, and loses some; for comparison only
+};
+
+template <>
+struct Spelling<Recipe> {
+  static constexpr auto what = "recipe";
+  static constexpr std::array names = {"default", "paper", "direct"};
+};
+
+/// A trained network, with all that is needed to use it and to know where it is valid.
+struct Model {
+  Recipe recipe = Recipe::kDefault;
+  int width = 0;
+  int depth = 0;
+
+  IlcOptions options;  ///< the target, field and deprojections, and the learnt prior
+  Json instrument;     ///< as describe_instrument gives it
+
+  int tile_side = 0;
+  double tile_pixel_arcmin = 0;
+
+  /// Whether the network sees the Q and U that its E or B maps came from.
+  bool polarized = false;
+
+  std::vector<double> edges;  ///< of the prior's bands
+  Matrix axes;                ///< channels x signal-free maps, the brightest first
+
+  /// Whitening that is the same for every tile: a square block for each of the network's bands.
+  Matrix whitening;
+
+  /// The mean and rms over the training set of the numbers that describe a tile, as two columns.
+  Matrix context;
+
+  double residual_scale = 1;  ///< makes the network's target about 1
+
+  std::map<std::string, Array<float>> tensors;
+  Json training = Json::object();  ///< the settings, and the loss as it went
+
+  Record to_record() const;
+  static Model from_record(const Record& record);
+};
+
+}  // namespace skysift

@@ -1,0 +1,73 @@
+#include "skysift/learn/pool.h"
+
+#include "skysift/core/memory.h"
+#include "skysift/core/parallel.h"
+#include "skysift/learn/survey.h"
+#include "skysift/learn/tensors.h"
+
+namespace skysift {
+namespace {
+
+constexpr double kPoolBytes = 3e9;
+
+nets::Batch on_device(const nets::Batch& batch, at::Device device) {
+  return {{batch.input.planes.to(device, at::kFloat, false, false, at::MemoryFormat::ChannelsLast), batch.input.context.to(device)},
+          batch.target.to(device), batch.weight.to(device)};
+}
+
+}  // namespace
+
+Pool::Pool(const Model& model, const PatchSet& set, Index first, Index size, Index stride)
+    : model_(model), set_(set), first_(first), available_(size), stride_(stride) {
+  const nets::Batch example = make(first);
+  const auto bytes = static_cast<double>(example.input.planes.nbytes() + example.target.nbytes());
+  capacity_ = std::clamp<Index>(static_cast<Index>(std::min(kPoolBytes, memory_limit() / 4) / bytes), 1, size);
+}
+
+nets::Batch Pool::make(Index patch) const {
+  const Example example = within(std::format("patch {}", patch), [&] { return make_example(model_, set_.patch(patch)); });
+  const nets::Input input = to_input(example.features);
+  // Dividing by its own error makes every patch count alike, however bright. The paper does so
+  // for B modes only.
+  const bool relative = model_.recipe == Recipe::kDefault || model_.options.field == Field::kB;
+  const float weight = relative ? 1 / std::max(array(example.residual).square().mean(), 1e-20F) : 1;
+  return {{input.planes.clamp(-6e4, 6e4).to(at::kHalf), input.context},
+          at::tensor(example.residual).view({1, example.features.rows, example.features.columns}), at::tensor({weight})};
+}
+
+void Pool::read_until(Index total) {
+  constexpr Index kRound = 32;  // between chances to be interrupted
+  held_.resize(std::min(total, capacity_));
+  for (Index start = std::max(read_, total - capacity_); start < total; start += kRound) {
+    parallel_for(std::min(kRound, total - start), [&](Index k) {
+      held_[(start + k) % capacity_] = make(first_ + (start + k) % available_ * stride_);
+    });
+  }
+  read_ = total;
+}
+
+nets::Batch Pool::sample(std::mt19937_64& random, int examples, int crop, at::Device device) const {
+  std::array<std::vector<at::Tensor>, 4> parts;
+  for (int i = 0; i < examples; ++i) {
+    nets::Batch one = held_[random() % held_.size()];
+    for (const int axis : {-2, -1}) {
+      const int64_t length = std::min<int64_t>(crop, one.target.size(axis));
+      const auto start = static_cast<int64_t>(random() % (one.target.size(axis) - length + 1));
+      one.input.planes = one.input.planes.narrow(axis, start, length);
+      one.target = one.target.narrow(axis, start, length);
+    }
+    parts[0].push_back(one.input.planes.permute({0, 2, 3, 1}));
+    parts[1].push_back(one.input.context);
+    parts[2].push_back(one.target);
+    parts[3].push_back(one.weight);
+  }
+  const int symmetry = static_cast<int>(random() % 8);
+  const nets::Shape shape = shape_of(model_);
+  const at::Tensor planes = at::cat(parts[0]).permute({0, 3, 1, 2}).to(at::kFloat);
+  return on_device({{nets::transform_planes(planes, symmetry, shape), at::cat(parts[1])},
+                    nets::transform_field(at::cat(parts[2]), symmetry, shape), at::cat(parts[3])}, device);
+}
+
+nets::Batch Pool::whole(Index index, at::Device device) const { return on_device(held_[index], device); }
+
+}  // namespace skysift

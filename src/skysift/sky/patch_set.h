@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "skysift/sky/sky.h"
+
+namespace skysift {
+
+/// A sky whose signal is known.
+struct Patch {
+  Sky sky;
+
+  /// The true components at the output's beam, by the name of their spectrum: "cmb", "y".
+  std::map<std::string, Map> truth;
+
+  /// The true map of a target; refuses if the patch lacks it.
+  const Map& true_map(const Spectrum& target) const {
+    const auto found = truth.find(target.name());
+    if (found == truth.end()) refuse("the patch set holds no true '{}' map", target.name());
+    return found->second;
+  }
+};
+
+/// Patches with the same flat grid and channels, read or made one at a time, so that a set may be
+/// larger than memory.
+///
+/// Each channel's `t` is the scalar map to separate, whichever field that is. Where it is an E or
+/// B map, `q` and `u` may hold the maps that it came from.
+class PatchSet {
+ public:
+  PatchSet() = default;
+  PatchSet(const PatchSet&) = delete;
+  PatchSet& operator=(const PatchSet&) = delete;
+  virtual ~PatchSet() = default;
+
+  virtual Index size() const = 0;
+
+  /// The same patch whenever it is asked for. Safe to call from several threads.
+  virtual Patch patch(Index index) const = 0;
+};
+
+}  // namespace skysift

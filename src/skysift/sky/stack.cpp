@@ -1,0 +1,189 @@
+#include "skysift/sky/stack.h"
+
+#include "skysift/core/parallel.h"
+#include "skysift/grid/frames.h"
+
+namespace skysift {
+namespace {
+
+/// Whether the channels can be combined pixel by pixel, as they are.
+bool ready_as_pixels(const Sky& sky, Field field) {
+  return field == Field::kT && sky.lmax == 0 && sky.taper_width == 0 && shares_pixels(sky) &&
+         std::ranges::all_of(sky.channels, [&](const Channel& channel) {
+           return channel.beam == *sky.beam && channel.transfer.empty() &&
+                  !frames_differ(channel.frame, output_frame(sky));
+         });
+}
+
+int choose_lmax(const Sky& sky, bool as_pixels) {
+  if (sky.lmax > 0) return sky.lmax;
+  constexpr int kCheap = 768;  // below this, refining a transform takes no time to speak of
+  const Grid& grid = *sky.finest().grid;
+  if (as_pixels && !grid.curved()) return grid.lmax();
+  int lmax = as_pixels && grid.lmax() > kCheap ? grid.accurate_lmax() : grid.lmax();
+  while (lmax > 2 && (*sky.beam)(lmax) < 1e-4) --lmax;
+  return lmax;
+}
+
+/// How the signal is rolled off at each multipole: by the user's taper, and wherever the output's
+/// beam asks for more than any channel resolves.
+Window roll_off(const Sky& sky, const Gathering& all, const StackOptions& options) {
+  Window window = all_pass(all.basis->lmax);
+  for (int ell = 0; ell < count(window); ++ell) {
+    if (sky.taper_width > 0) {
+      window[ell] = (1 - std::tanh(0.025 * (ell - all.basis->lmax + sky.taper_width))) / 2;
+    }
+    double sharpest = 0;
+    for (int i = 0; i < count(all.channels); ++i) {
+      if (options.response[i] != 0) sharpest = std::max(sharpest, all.channels[i].beam[ell]);
+    }
+    if (all.beam[ell] > options.max_gain * sharpest) {
+      window[ell] *= options.max_gain * sharpest / all.beam[ell];
+    }
+  }
+  return window;
+}
+
+/// Brings modes to the output's beam. Returns how much of each channel is its own.
+std::vector<Window> match_beams(std::vector<Modes>& modes, const Sky& sky, const Gathering& all,
+                                const StackOptions& options, const Window& roll) {
+  const int n = count(modes);
+  const Index multipoles = count(roll);
+  std::vector<Window> own(n, Window(multipoles));
+  Matrix keep(n, multipoles);    // of a channel's own modes
+  Matrix lend(n, multipoles);    // a channel's weight in the stand-in for the signal
+  Matrix borrow(n, multipoles);  // of the stand-in
+  for (int ell = 0; ell < multipoles; ++ell) {
+    const double wanted = all.beam[ell] * roll[ell];
+    double norm = 0;
+    for (int i = 0; i < n; ++i) {
+      const double beam = all.channels[i].beam[ell];
+      // All of the channel up to max_gain, and none from twice that.
+      own[i][ell] = beam > 0 ? std::clamp(2 - wanted / beam / options.max_gain, 0.0, 1.0) : 0;
+      keep(i, ell) = beam > 0 ? own[i][ell] * wanted / beam * sky.channels[i].to_uk : 0;
+      borrow(i, ell) = (1 - own[i][ell]) * options.response[i];
+      const double trust = beam * options.response[i];
+      lend(i, ell) = trust * wanted * sky.channels[i].to_uk;
+      norm += trust * trust;
+    }
+    lend.col(ell) *= norm > 0 ? 1 / norm : 0;
+  }
+  parallel_blocks(all.basis->size(), [&](Index begin, Index end) {
+    for (Index k = begin; k < end; ++k) {
+      const int ell = all.basis->ell[k];
+      if (ell >= multipoles) continue;
+      double stand_in = 0;
+      for (int i = 0; i < n; ++i) stand_in += lend(i, ell) * modes[i][k];
+      for (int i = 0; i < n; ++i) {
+        modes[i][k] = static_cast<float>(keep(i, ell) * modes[i][k] + borrow(i, ell) * stand_in);
+      }
+    }
+  });
+  return own;
+}
+
+Map fit_weight(const Sky& sky, const Gathering& all) {
+  Map weight = all.observed;
+  for (const auto& [layer, outside] : {std::pair(&sky.mask, 0.0F), std::pair(&sky.inpaint, 1.0F)}) {
+    if (!*layer) continue;
+    const Map mask = place(**layer, *all.grid, output_frame(sky), outside, true);
+    if (!(array(mask) >= -1e-3F && array(mask) <= 1.001F).all()) refuse("a mask has values outside 0 to 1");
+    weight.resize(mask.size(), 1);
+    array(weight) *= array(mask).max(0);
+  }
+  if (!weight.empty() && (array(weight) == 0).all()) refuse("the mask leaves no pixel with data");
+  return weight;
+}
+
+}  // namespace
+
+Map weighted_sum(const std::vector<MapView>& maps, const Vector& weights) {
+  Map result(maps[0].size());
+  parallel_blocks(std::ssize(result), [&](Index begin, Index end) {
+    Eigen::ArrayXd sum = Eigen::ArrayXd::Zero(end - begin);
+    for (int i = 0; i < count(maps); ++i) {
+      if (weights[i] != 0) sum += weights[i] * array(maps[i]).segment(begin, end - begin).cast<double>();
+    }
+    array(result).segment(begin, end - begin) = sum.cast<float>();
+  });
+  return result;
+}
+
+std::pair<Pixels, double> Stack::channel_map(int i) const {
+  if (!pixels.empty()) return {pixels[i], to_uk[i]};
+  return {Pixels(grid->to_map(modes[i], *basis)), 1};
+}
+
+Modes Stack::combine(const Vector& weights) const { return weighted_sum(views(modes), weights); }
+
+Modes Stack::combine_by_multipole(const Matrix& weights) const {
+  Modes sum(basis->size());
+  parallel_blocks(basis->size(), [&](Index begin, Index end) {
+    for (Index k = begin; k < end; ++k) {
+      if (basis->ell[k] > basis->lmax) continue;
+      const double* weight = weights.col(basis->ell[k]).data();
+      double value = 0;
+      for (Index i = 0; i < weights.rows(); ++i) value += weight[i] * modes[i][k];
+      sum[k] = static_cast<float>(value);
+    }
+  });
+  return sum;
+}
+
+Map Stack::to_map(Modes combination, const Vector& finest) const {
+  if (pixels.empty()) return grid->to_map(combination, *basis);
+  const Modes direct = combine(finest);
+  array(combination) -= array(direct);
+  const Map difference = grid->to_map(combination, *basis);
+  std::vector<MapView> maps;
+  for (const Pixels& channel : pixels) maps.push_back(channel.values);
+  Map map = weighted_sum(maps, finest.cwiseProduct(to_uk));
+  array(map) += array(difference);
+  return map;
+}
+
+Beam default_beam(const Sky& sky, bool widest) {
+  std::vector<Beam> beams;
+  for (const Channel& channel : sky.channels) {
+    if (!channel.is_template) beams.push_back(channel.beam);
+  }
+  if (beams.empty()) refuse("every channel is a template");
+  std::ranges::sort(beams, {}, &Beam::fwhm_arcmin);
+  return widest ? beams.back() : beams[beams.size() / 2];
+}
+
+std::vector<Stack> make_stacks(const Sky& sky, const StackOptions& options) {
+  const bool as_pixels = ready_as_pixels(sky, options.field);
+  Gathering all = gather(sky, options, choose_lmax(sky, as_pixels));
+  const int n = count(sky.channels);
+  std::vector<Stack> stacks(options.field == Field::kT ? 1 : 2);
+  for (int i = 0; i < n; ++i) {
+    Gathered& channel = all.channels[i];
+    if (as_pixels) stacks[0].pixels.push_back(channel.planes[0]);
+    if (as_pixels && !options.need_modes) continue;
+    if (channel.modes.empty()) channel.modes = analyse_well(*all.grid, channel.planes, *all.basis);
+    channel.planes.clear();
+    for (int k = 0; k < count(stacks); ++k) stacks[k].modes.push_back(std::move(channel.modes[k]));
+  }
+  for (Stack& stack : stacks) {
+    stack.grid = all.grid;
+    stack.basis = all.basis;
+    stack.response = options.response;
+    stack.observed = all.observed;
+    stack.weight = fit_weight(sky, all);
+    stack.to_uk.resize(n);
+    for (int i = 0; i < n; ++i) stack.to_uk[i] = sky.channels[i].to_uk;
+    if (as_pixels) {
+      stack.beam = sky.beam->window(all.grid->lmax());
+      for (int i = 0; i < count(stack.modes); ++i) array(stack.modes[i]) *= static_cast<float>(stack.to_uk[i]);
+      continue;
+    }
+    const Window roll = roll_off(sky, all, options);
+    stack.own = match_beams(stack.modes, sky, all, options, roll);
+    stack.beam = sky.beam->window(all.basis->lmax);
+    for (int ell = 0; ell < count(roll); ++ell) stack.beam[ell] *= roll[ell];
+  }
+  return stacks;
+}
+
+}  // namespace skysift

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "skysift/sky/gather.h"
+
+namespace skysift {
+
+/// One scalar field (T, E or B) of every channel, on one grid and at the output's beam, such that
+/// channel i is `response[i]` times the signal, plus foregrounds and noise, at every multipole.
+struct Stack {
+  GridPtr grid;  ///< the output's, with any margin
+  BasisPtr basis;
+  Vector response;
+  Window beam;  ///< what the signal has been smoothed by, less the pixel window
+
+  /// Each channel in uK_CMB. None if they were not asked for and `pixels` are there.
+  std::vector<Modes> modes;
+
+  /// How much of each channel is its own, at each multipole; empty for all of it. Where its beam
+  /// ends, a channel fades into a copy of the sharper ones, instead of blowing up.
+  std::vector<Window> own;
+
+  /// Where the channels came with the output's beam and pixels: those maps, and the factors that
+  /// take them to uK_CMB. The signal can then reach the output without any transform.
+  std::vector<Pixels> pixels;
+  Vector to_uk;
+
+  Map observed;  ///< 1 where there is an answer; empty if everywhere
+  Map weight;    ///< of each pixel in the fit; empty if all are 1
+
+  int size() const { return count(response); }
+
+  /// Channel i as a map: its pixels and their factor to uK_CMB.
+  std::pair<Pixels, double> channel_map(int i) const;
+
+  /// The sum of the channels' modes with these weights.
+  Modes combine(const Vector& weights) const;
+
+  /// The same with weights for each multipole: channels x (lmax + 1).
+  Modes combine_by_multipole(const Matrix& weights) const;
+
+  /// The map of a combination of the channels. What the modes miss of the pixels (scales beyond
+  /// lmax, errors of quadrature) is added with the weights `finest`.
+  Map to_map(Modes combination, const Vector& finest) const;
+};
+
+/// The stack of T, or those of E and B. The sky must have its beam set.
+std::vector<Stack> make_stacks(const Sky& sky, const StackOptions& options);
+
+/// A common beam that suits the channels: the widest, or else the median.
+Beam default_beam(const Sky& sky, bool widest);
+
+/// The sum of maps with these weights, in double precision.
+Map weighted_sum(const std::vector<MapView>& maps, const Vector& weights);
+
+}  // namespace skysift
