@@ -131,6 +131,9 @@ Plan make_plan(const Sky& sky, const Stack& stack, const IlcOptions& options) {
     if (one.complete()) plan.shared.push_back({one.spectrum.name(), plan.nulled.back(), 0});
   }
   if (stack.response.isZero(0)) refuse("no channel responds to the target");
+  if (std::ranges::none_of(sky.channels, &Channel::is_template)) {
+    for (const Channel& channel : sky.channels) plan.ghz.push_back(channel.bandpass.nominal_ghz());
+  }
   plan.ell.resize(plan.size());
   plan.scale = weight_scales(sky, stack).replicate(1, plan.size());
   plan.response_error.resize(stack.size(), plan.size());

@@ -23,6 +23,8 @@ struct Plan {
   std::vector<Constraint> shared;  ///< the signal, and what is nulled in every band
   std::vector<Vector> nulled;      ///< the response to each of the options' deprojections
 
+  std::vector<double> ghz;  ///< of each channel; none if some are templates
+
   /// Whether the last channel is a network's estimate, to be guarded against.
   bool guarded = false;
 

@@ -49,8 +49,7 @@ Gaussian drifting(const PriorInputs& inputs, double rate) {
                                        ridge / static_cast<double>(bands) * identity(bands * p)};
 }
 
-Gaussian learnt(const PriorInputs& inputs) {
-  const WeightPrior& prior = *inputs.learnt;
+Gaussian in_bands(const WeightPrior& prior, const PriorInputs& inputs) {
   const Matrix& free = inputs.split.free;
   const Matrix to_beta = (free.transpose() * free).llt().solve(free.transpose());
   const Matrix mean = to_beta * (mean_weights(prior, inputs.ell).colwise() - inputs.split.reference);
@@ -87,7 +86,7 @@ std::vector<Prior> band_priors(const PriorInputs& inputs) {
                                     : Prior(linear.mean, linear.precision, odds));
   };
   if (inputs.learnt != nullptr) {
-    const Gaussian familiar = learnt(inputs);
+    const Gaussian familiar = in_bands(*inputs.learnt, inputs);
     const auto scaled = [&](double variance) { return Gaussian{familiar.mean, familiar.precision / variance}; };
     if (inputs.guarded) {
       add(scaled(knob("gv", 0.003)), 1, 0.03, knob("godds", 100));
@@ -96,6 +95,7 @@ std::vector<Prior> band_priors(const PriorInputs& inputs) {
     add(scaled(1), 0.5, 0.5, inputs.guarded ? 2 : 100);
     add(scaled(10), 0.5, 0.5, 2);
   }
+  if (inputs.theory) add(in_bands(*inputs.theory, inputs), 0, 0.5, knob("todds", 10));
   for (const double rate : {1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5}) {
     add(drifting(inputs, rate), 0, 0.5, 1);
     if (bands == 1) break;

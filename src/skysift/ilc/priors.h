@@ -14,6 +14,7 @@ struct PriorInputs {
   Vector ell;   ///< each band's centre
   Matrix shape;  ///< the signal-free maps' covariance over the residual's variance
   const WeightPrior* learnt = nullptr;
+  std::optional<WeightPrior> theory;
 
   /// Whether each band has one more coefficient: the amplitude of a network's correction.
   bool guarded = false;

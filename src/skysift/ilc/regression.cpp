@@ -3,6 +3,7 @@
 #include <Eigen/Eigenvalues>
 
 #include "skysift/ilc/priors.h"
+#include "skysift/ilc/theory.h"
 
 namespace skysift {
 namespace {
@@ -78,7 +79,7 @@ Vector textbook_weights(const Plan& plan, int band, const Split& split, const Ma
 
 Regression::Regression(const Plan& plan, const std::vector<Sample>& whole)
     : plan_(plan), whole_(whole), restrictions_(plan.size()), variance_(Vector::Zero(plan.size())) {
-  PriorInputs inputs{shared_split(plan), plan.ell, {}, plan.options.prior ? &*plan.options.prior : nullptr, plan.guarded};
+  PriorInputs inputs{shared_split(plan), plan.ell, {}, plan.options.prior ? &*plan.options.prior : nullptr, {}, plan.guarded};
   const Index p = inputs.split.free.cols();
   inputs.shape = Matrix::Zero(p, p);
   double modes = 1e-300;
@@ -98,6 +99,7 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole)
   inputs.shape = axes.eigenvalues().cwiseMax(0).asDiagonal();
   inputs.split.free *= axes.eigenvectors();
   for (Split& split : splits_) split.free.leftCols(p) *= axes.eigenvectors();
+  if (!plan.ghz.empty()) inputs.theory = galactic_prior(plan.ghz, inputs.split);
   priors_ = band_priors(inputs);
 
   // Priors that the data rule out by far would only cost time in every fold.

@@ -19,6 +19,12 @@ at::Device choose_device(const std::string& name) {
   return {at::kCUDA, static_cast<at::DeviceIndex>(team::rank() % at::getNumGPUs())};
 }
 
+void keep_to_this_thread() {
+  if (!at::in_parallel_region()) return;
+  at::get_num_threads();  // a thread's first call sets its count, which must not come after ours
+  set_threads(1);
+}
+
 nets::Shape shape_of(const Model& model) {
   const int spin = !model.polarized ? 0 : model.options.field == Field::kE ? 1 : 2;
   return {static_cast<int>(model.whitening.rows()), static_cast<int>(model.context.rows()), model.width, model.depth, spin};
@@ -76,6 +82,7 @@ Predictor::Predictor(const Model& model, const std::string& device) {
 }
 
 Prediction Predictor::operator()(const Features& features, const Features* applied_to) const {
+  keep_to_this_thread();
   const at::NoGradGuard no_gradients;
   const nets::Shape& shape = state_->shape;
   const nets::Input input = to_input(features);

@@ -10,6 +10,10 @@ namespace skysift {
 /// Also hands LibTorch the number of threads.
 at::Device choose_device(const std::string& name);
 
+/// Call before using LibTorch inside parallel_for. Otherwise oneDNN plans a layer for all the
+/// threads, gets one, and waits for the others for ever.
+void keep_to_this_thread();
+
 nets::Shape shape_of(const Model& model);
 
 /// A model's network, with its tensors if it has any yet.

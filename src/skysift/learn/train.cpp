@@ -44,9 +44,16 @@ at::ScalarType precision_of(const TrainOptions& options, at::Device device) {
   return device.is_cuda() ? at::kBFloat16 : at::kFloat;
 }
 
+void for_each_thread(Index count, const std::function<void(Index)>& work) {
+  parallel_for(count, [&](Index i) {
+    keep_to_this_thread();
+    work(i);
+  });
+}
+
 nets::LearnerOptions learner_options(const Model& model) {
   nets::LearnerOptions options;
-  options.for_each = parallel_for;
+  options.for_each = for_each_thread;
   if (model.recipe == Recipe::kDefault) {
     options.orthogonal = true;
     options.adam_rate = knob("alr", 3e-3);
@@ -211,7 +218,7 @@ class Run {
   double validation_loss() {
     const bool geometric = model_.recipe == Recipe::kDefault;
     Eigen::ArrayXd losses(validation_.size());
-    parallel_for(losses.size(), [&](Index i) {
+    for_each_thread(losses.size(), [&](Index i) {
       const at::NoGradGuard no_gradients;
       losses[i] = nets::losses(*network_, validation_.whole(i, device_), false).item<double>();
     });

@@ -1,0 +1,52 @@
+#include "skysift/ilc/theory.h"
+
+#include "skysift/ilc/priors.h"
+#include "skysift/physics/radiation.h"
+
+namespace skysift {
+namespace {
+
+constexpr int kSkies = 48;
+
+/// A value between `low` and `high` for each sky and parameter, spread evenly and always the same.
+double spread(int sky, int parameter, double low, double high) {
+  constexpr std::array kPrimes = {2, 3, 5, 7, 11, 13, 17};
+  return std::lerp(low, high, std::fmod(0.5 + sky * std::sqrt(kPrimes.at(parameter)), 1.0));
+}
+
+/// A channel's share of an emission law that is 1 at 100 GHz, in thermodynamic units.
+template <class Law>
+Vector response(const std::vector<double>& ghz, Law law) {
+  Vector result(count(ghz));
+  for (int i = 0; i < count(ghz); ++i) result[i] = law(ghz[i]) / jy_sr_per_uk_cmb(ghz[i]) * jy_sr_per_uk_cmb(100);
+  return result;
+}
+
+}  // namespace
+
+WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split) {
+  const Index n = count(ghz);
+  std::vector<Matrix> samples;
+  for (int sky = 0; sky < kSkies; ++sky) {
+    const double beta = spread(sky, 0, 1.35, 1.8);
+    const double kelvin = spread(sky, 1, 15, 25);
+    const double index = spread(sky, 2, -3.3, -2.7);
+    const double synchrotron = std::pow(10, spread(sky, 3, -1.5, 0));  // over dust, at 100 GHz
+    const double variation = std::pow(10, spread(sky, 4, -0.5, 0.5));
+    const double noise = std::pow(10, spread(sky, 5, knob("n0", -5), knob("n1", -3)));
+    Matrix covariance = square(noise) * Matrix::Identity(n, n);
+    const auto add = [&](auto law) {
+      const Vector one = response(ghz, law);
+      covariance += one * one.transpose();
+    };
+    for (const double sign : {-variation, 0.0, variation}) {
+      add([&](double nu) { return modified_black_body(nu, 100, beta + 0.07 * sign, kelvin); });
+      add([&](double nu) { return modified_black_body(nu, 100, beta, kelvin * (1 + 0.08 * sign)); });
+      add([&](double nu) { return synchrotron * std::pow(nu / 100, index + 2 + 0.1 * sign); });
+    }
+    samples.emplace_back(solve(split, covariance, Vector::Zero(n)));
+  }
+  return learn_prior(Vector::Ones(1), samples);
+}
+
+}  // namespace skysift
