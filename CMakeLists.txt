@@ -30,7 +30,7 @@ endfunction()
 
 # Everything that needs no network, so that most commands never load LibTorch.
 sources_of(sources core physics grid sky ilc simulate evaluate io jobs)
-list(FILTER sources EXCLUDE REGEX "/jobs/learn/")
+list(FILTER sources EXCLUDE REGEX "/(jobs/learn|core/mpi)/")
 add_library(skysift SHARED ${sources})
 target_include_directories(skysift PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
                                           $<INSTALL_INTERFACE:include>)
@@ -41,8 +41,12 @@ target_compile_options(skysift PRIVATE -fno-semantic-interposition)
 target_link_libraries(skysift
   PUBLIC Eigen3::Eigen nlohmann_json::nlohmann_json
   PRIVATE OpenMP::OpenMP_CXX ${SKYSIFT_SHARP} ${SKYSIFT_HEALPIX} ${SKYSIFT_FFTW} ${SKYSIFT_CFITSIO}
-          ${SKYSIFT_WCS} HighFive::HighFive tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp MPI::MPI_C ZLIB::ZLIB)
+          ${SKYSIFT_WCS} HighFive::HighFive tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp ZLIB::ZLIB)
 target_precompile_headers(skysift PRIVATE <Eigen/Core> <Eigen/Cholesky> <nlohmann/json.hpp> <format>)
+
+add_library(skysift_mpi MODULE src/skysift/core/mpi/transport.cpp)
+target_include_directories(skysift_mpi PRIVATE src)
+target_link_libraries(skysift_mpi PRIVATE MPI::MPI_C)
 
 sources_of(sources learn jobs/learn)
 add_library(skysift_learn SHARED ${sources})
@@ -56,3 +60,6 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_executable(skysift_cli src/skysift/cli/main.cpp)
 set_target_properties(skysift_cli PROPERTIES OUTPUT_NAME skysift)
 target_link_libraries(skysift_cli PRIVATE skysift CLI11::CLI11 ${CMAKE_DL_LIBS})
+
+include(cmake/python.cmake)
+include(cmake/install.cmake)

@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <atomic>
@@ -10,9 +11,9 @@
 #include "skysift/core/team.h"
 #include "skysift/evaluate/scores.h"
 #include "skysift/io/output.h"
-#include "skysift/jobs/ilc.h"
 #include "skysift/jobs/inspect.h"
 #include "skysift/jobs/network.h"
+#include "skysift/jobs/pyilc.h"
 #include "skysift/jobs/simulate.h"
 
 namespace skysift::cli {
@@ -55,6 +56,8 @@ Work simulate(CLI::App& command) {
 Work ilc(CLI::App& command) {
   const auto job = std::make_shared<IlcJob>();
   add_map_files(command, job->files);
+  command.get_option("INPUT")->description("Patch sets (HDF5), skies (TOML) or pyilc configurations (YAML)");
+  command.get_option("--output")->required(false);  // a pyilc configuration names its own
   add_signal(command, job->options);
   add_setting<std::string>(command, "--domain", job->options, "domain", "global, regions, local, harmonic or needlet; by default it suits the input");
   add_switch(command, "--textbook", job->options, "textbook", "Plain minimum-variance weights, with no control of bias");
@@ -63,7 +66,7 @@ Work ilc(CLI::App& command) {
   command.add_option("--prior", job->prior_from, "Use this model's learnt prior on the weights");
   add_setting<double>(command, "--bias-tolerance", job->options, "bias_tolerance", "Sizes textbook neighbourhoods; 0.01 by default")->needs("--textbook");
   add_setting<std::vector<double>>(command, "--kernel-arcmin", job->options, "kernel_arcmin", "Or their FWHM, for each band")->needs("--textbook");
-  return [=] { run_ilc(*job); };
+  return [=] { run_ilc_or_pyilc(*job); };
 }
 
 Work train(CLI::App& command) {
@@ -107,6 +110,27 @@ Work evaluate(CLI::App& command) {
   };
 }
 
+/// Becomes the Python program that draws the page, with the options that were given.
+Work report(CLI::App& command) {
+  command.add_option("OUT", "An output of ilc or clean")->required();
+  command.add_option("-o,--output", "The HTML page")->required();
+  command.add_option("--truth", "The patch set, or the true map");
+  command.add_option("--png", "Also save the main panel of maps");
+  return [&command] {
+    std::vector<std::string> words = {"python3", "-P", "-m", "skysift.report"};
+    for (const std::string name : {"--output", "--truth", "--png", "--threads"}) {
+      const CLI::Option* option = command.get_option(name);
+      if (*option) words.push_back(name + "=" + option->as<std::string>());
+    }
+    if (command.count("--quiet") > 0) words.emplace_back("--quiet");
+    words.insert(words.end(), {"--", command.get_option("OUT")->as<std::string>()});
+    std::vector<char*> arguments(words.size() + 1);
+    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+    execvp(arguments[0], arguments.data());
+    throw std::system_error(errno, std::generic_category(), "cannot start python3");
+  };
+}
+
 Work info(CLI::App& command) {
   const auto what = std::make_shared<std::pair<Path, std::vector<std::string>>>();
   command.add_option("FILE", what->first, "A map, sky, patch set, model, output or saved weights")->required();
@@ -132,6 +156,7 @@ int run(int argc, char** argv) {
   add("train", "Train a network to predict the ILC's residual", train);
   add("clean", "Form an ILC, and remove the residual that a model predicts", clean);
   add("evaluate", "Score an output against the truth", evaluate);
+  add("report", "Draw an output as one HTML page", report);
   add("info", "Describe a file, as JSON", info);
   try {
     app.parse(argc, argv);

@@ -1,0 +1,74 @@
+"""The commands, from files to files. Keyword arguments are their options."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Unpack
+
+from skysift import _core
+from skysift.geometry import File, Json
+from skysift.options import IlcOptions, TrainOptions, as_json, split_training
+
+__all__ = ["clean", "evaluate", "ilc", "info", "report", "simulate", "train"]
+
+
+def listed(inputs: File | Sequence[File]) -> list[File]:
+    return [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
+
+
+def simulate(toml: File, output: File) -> None:
+    """Writes a patch set, or a folder that holds a whole sky."""
+    _core.simulate_files(toml, output)
+
+
+def ilc(
+    inputs: File | Sequence[File],
+    output: File | None = None,
+    *,
+    save_weights: File | None = None,
+    weights: File | None = None,
+    alm: File | None = None,
+    covariance_from: File | None = None,
+    prior: File | None = None,
+    **options: Unpack[IlcOptions],
+) -> None:
+    """Separates patch sets, skies or pyilc configurations; only the last need no `output`."""
+    files = _core.MapFiles(listed(inputs), output, save_weights, weights, alm)
+    _core.ilc_files(files, as_json(options, IlcOptions), covariance_from, prior)
+
+
+def train(source: File, output: File, **options: Unpack[TrainOptions]) -> None:
+    """Writes a model. It keeps a checkpoint beside it, from which the same call resumes."""
+    _core.train_files(source, output, *split_training(options))
+
+
+def clean(
+    inputs: File | Sequence[File],
+    output: File,
+    *,
+    model: File,
+    save_weights: File | None = None,
+    weights: File | None = None,
+    alm: File | None = None,
+    linearize_at: File | None = None,
+    device: str = "auto",
+) -> None:
+    """Cleans patch sets or skies with a model."""
+    files = _core.MapFiles(listed(inputs), output, save_weights, weights, alm)
+    _core.clean_files(files, model, device, linearize_at)
+
+
+def evaluate(output: File, truth: File, mask: File | None = None) -> Json:
+    """Scores an output against a patch set's truth, or against a true map."""
+    return _core.evaluate_files(output, truth, mask)
+
+
+def report(output: File, page: File, truth: File | None = None, png: File | None = None) -> None:
+    """Draws an output of `ilc` or `clean` as one HTML page."""
+    from skysift.report import write_report
+
+    write_report(output, page, truth, png)
+
+
+def info(path: File, response: Sequence[str] = ()) -> Json:
+    """Describes any file that skysift reads or writes."""
+    return _core.describe_file(path, response)

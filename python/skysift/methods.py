@@ -1,0 +1,132 @@
+"""Separation in memory."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skysift import _core
+from skysift._core import InputError
+from skysift.geometry import Json
+from skysift.options import IlcOptions, TrainOptions, as_json, split_training
+from skysift.patches import PatchSet
+from skysift.results import Estimate, Model, Weights
+from skysift.sky import Sky
+
+
+def ilc(
+    sky: Sky,
+    *,
+    weights: Weights | None = None,
+    covariance_from: Sky | None = None,
+    **options: Unpack[IlcOptions],
+) -> Estimate:
+    """Fits an internal linear combination; or with `weights`, applies one that was fitted before."""
+    json = as_json(options, IlcOptions)
+    if weights is not None:
+        if json or covariance_from is not None:
+            raise InputError("weights leave nothing to fit, and take no other options")
+        if weights.settings["command"] != "ilc":
+            raise InputError("these weights are for `clean`")
+        return replayed(_core.replay(sky._native, weights._record), sky, weights)
+    if sky._scalar and json.pop("field", "T").upper() == "QU":
+        raise InputError("a patch set's maps are scalar, and have no field QU")
+    simulation = None if covariance_from is None else covariance_from._native
+    native, record = _core.ilc(sky._native, json, simulation)
+    settings = _core.provenance("ilc", record.header["options"])
+    return Estimate(native, sky._geometry, Weights(record, settings, sky._files))
+
+
+def train(source: PatchSet | Sky, **options: Unpack[TrainOptions]) -> Model:
+    """Trains a network on patches with known signal, or on skies simulated to match a sky."""
+    signal, training = split_training(options)
+    if "checkpoint_seconds" in training:
+        raise InputError("checkpoints need a file: use skysift.files.train")
+    from skysift import _learn
+
+    if isinstance(source, Sky):
+        record = _learn.train_for_sky(source._native, signal, training)
+    else:
+        record = _learn.train_on_patches(source._native, signal, training)
+    header = record.header
+    settings = {"options": header["options"], "training": header["training"]["options"]}
+    return Model(record, _core.provenance("train", settings), source._files)
+
+
+def clean(
+    sky: Sky,
+    model: Model,
+    *,
+    weights: Weights | None = None,
+    linearize_at: Sky | None = None,
+    device: str = "auto",
+) -> Estimate:
+    """Forms an ILC, and removes the residual that the model predicts.
+
+    With `weights`, nothing is fitted and the network runs again on these maps. With
+    `linearize_at` too, it keeps the weights that it finds for that sky, so the result is linear.
+    """
+    saved = None if weights is None else weights._record
+    data = None if linearize_at is None else linearize_at._native
+    native, record = model._cleaner(device)(sky._native, sky._scalar, saved, data)
+    info = model.info
+    settings = {key: info["options"][key] for key in ("target", "field", "deproject")}
+    settings |= {"recipe": info["recipe"], "training": info["training"]}
+    fitted = Weights(record, _core.provenance("clean", settings), sky._files + model._files)
+    return Estimate(native, sky._geometry, fitted)
+
+
+def replayed(native: _core.Estimate, sky: Sky, weights: Weights) -> Estimate:
+    """The weights' settings, less the files that they were fitted to."""
+    settings = {k: v for k, v in weights.settings.items() if k not in ("input", "files")}
+    files = weights._files + sky._files
+    return Estimate(native, sky._geometry, Weights(weights._record, settings, files))
+
+
+def evaluate(
+    estimate: Estimate | Sequence[Estimate],
+    truth: ArrayLike,
+    *,
+    baseline: Estimate | Sequence[Estimate] | None = None,
+    mask: ArrayLike | None = None,
+) -> Json:
+    """Scores an estimate against a true map in its unit, or a list of them against as many.
+
+    The keys are those of `skysift evaluate --json`; gains are over `baseline`, if that is given.
+    """
+    truths: Any = [truth] if isinstance(estimate, Estimate) else truth
+
+    def compare(some: Estimate | Sequence[Estimate]) -> list[_core.Comparison]:
+        each = [some] if isinstance(some, Estimate) else some
+        if len(each) != len(truths) or not each:
+            raise InputError(f"there are {len(each)} estimates for {len(truths)} true maps")
+        comparisons = []
+        for one, true in zip(each, truths, strict=True):
+            grid, flatten = one._geometry.grid, one._geometry.flatten
+            keep = None if mask is None else flatten(mask, 0)
+            comparisons.append(_core.compare(grid, flatten(one.map), flatten(true), keep))
+        return comparisons
+
+    scores = _core.summarise(compare(estimate), [] if baseline is None else compare(baseline))
+    return scores | {"unit": (estimate if isinstance(estimate, Estimate) else estimate[0]).unit}
+
+
+def injection_test(sky: Sky, estimate: Estimate, model: Model | None = None, seed: int = 0) -> Json:
+    """Adds a known signal to the sky that gave `estimate`, and applies the frozen weights again.
+
+    Scores the change in the map against that signal: ["bands"]["transfer"] is 1 where all of it is
+    kept. An estimate from `clean` needs its `model`.
+    """
+    options, before = estimate.weights._record.header["options"], estimate._native.maps[0]
+    rms = float(np.nanstd(before, dtype=np.float64))
+    native, signal = sky._native.inject(
+        options["target"], options["field"], estimate._native.beam, rms, seed
+    )
+    if model is None:
+        after = ilc(sky._with(native), weights=estimate.weights)
+    else:
+        after = clean(sky._with(native), model, weights=estimate.weights)
+    change = after._native.maps[0] - before
+    scores = _core.summarise([_core.compare(estimate._geometry.grid, change, signal, None)], [])
+    return scores | {"unit": estimate.unit}

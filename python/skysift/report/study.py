@@ -1,0 +1,153 @@
+"""The numbers behind a report: read from an output, or found by running its input again."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+import skysift
+from skysift import InputError, Model, Sky, Weights, _core
+from skysift.geometry import File, Json, Map
+from skysift.options import IlcOptions
+
+PATCHES = 8  # of a set, enough for spectra and the injection test
+
+
+@dataclass
+class Case:
+    """A sky or one patch, with flat maps."""
+
+    sky: Sky
+    map: Map
+    findings: Json
+    truth: Map | None = None
+    plain: Map | None = None  # the textbook ILC
+
+
+class Study:
+    def __init__(self, output: Path, settings: Json, truth: File | None) -> None:
+        self.output, self.settings = output, settings
+        self.patches = h5py.is_hdf5(output)
+        self.cleaned = settings["command"] == "clean"
+        self.notes: list[str] = []
+        self.scores = None if truth is None else skysift.files.evaluate(output, truth)
+        self.model = Model.load(settings["model"]) if self.cleaned else None
+        self.cases = self._read_patches(truth) if self.patches else [self._read_sky(truth)]
+        self.geometry = self.cases[0].sky._geometry
+        saved = self._saved_weights()
+        self.estimates = [self._repeat(i, saved) for i in range(len(self.cases))]
+        self.unit = self.estimates[0].unit
+        self.injections = self._inject()
+        for case, estimate in zip(self.cases, self.estimates, strict=True):
+            case.plain = self._plain(case.sky, estimate)
+
+    @staticmethod
+    def settings_of(output: File) -> Json:
+        settings = _core.read_settings(output) or {}
+        kind = skysift.files.info(output)["kind"]
+        if kind not in ("estimate", "map") or "input" not in settings:
+            raise InputError(f"{output}: expected an output of `skysift ilc` or `skysift clean`")
+        for entry in settings["files"]:
+            if not Path(entry["path"]).is_file():
+                raise InputError(f"{output} was made from {entry['path']}, which is not there now")
+        return settings
+
+    def _read_patches(self, truth: File | None) -> list[Case]:
+        patches = skysift.PatchSet(self.settings["input"])
+        with h5py.File(self.output) as file:
+            self.count = len(file["map"])
+            if (len(patches), *patches[0].sky._geometry.shape) != file["map"].shape:
+                raise InputError(f"{self.settings['input']} has changed since it was separated")
+            findings = file.get("findings", ["{}"] * self.count)
+            cases = [
+                Case(patches[i].sky, file["map"][i].ravel(), json.loads(findings[i]))
+                for i in range(min(self.count, PATCHES))
+            ]
+        if truth is not None:
+            name = self.settings["target"].split(":")[0]
+            for case, patch in zip(cases, skysift.PatchSet(truth), strict=False):
+                case.truth = patch.truth[name if name.isalpha() else "custom"].ravel()
+        return cases
+
+    def _read_sky(self, truth: File | None) -> Case:
+        self.count, path = 1, self.settings["input"]
+        if Path(path).suffix.lower() in (".yml", ".yaml"):
+            sky = Sky._from_file(*_core.read_pyilc_sky(path, self.settings["textbook"]))
+        else:
+            sky = Sky.from_toml(path, self.settings["field"])
+        grid = sky._geometry.grid
+        case = Case(sky, _core.read_map(self.output, grid), self.settings["findings"] or {})
+        if truth is not None:
+            case.truth = _core.read_map(truth, grid)
+            if (unit := skysift.files.info(truth)["unit"]) and self.scores and self.scores["unit"]:
+                converter = _core.Channel()
+                converter.set_unit(unit)
+                case.truth = case.truth * np.float32(converter.to_uk)
+        return case
+
+    def _saved_weights(self) -> tuple[str, int] | None:
+        """The file of weights that the run applied, if it did, and how many sets it holds."""
+        for entry in self.settings["files"]:
+            if h5py.is_hdf5(entry["path"]):
+                info = skysift.files.info(entry["path"])
+                if info["kind"] == "weights":
+                    return entry["path"], info["patches"]
+        return None
+
+    def _repeat(self, index: int, saved: tuple[str, int] | None) -> skysift.Estimate:
+        """The run again, for its weights."""
+        sky = self.cases[index].sky
+        weights = None if saved is None else Weights.load(saved[0], index % saved[1])
+        if self.model is not None:
+            return skysift.clean(sky, self.model, weights=weights)
+        if weights is not None:
+            return skysift.ilc(sky, weights=weights)
+        keys = IlcOptions.__optional_keys__
+        if not self.settings["textbook"]:
+            keys -= {"bias_tolerance", "kernel_arcmin"}
+        return skysift.ilc(sky, **{key: self.settings[key] for key in keys})
+
+    def _inject(self) -> list[Json]:
+        if self.settings["field"] == "QU":
+            self.notes.append("The maps show Q. There is no injection test for the field QU.")
+            return []
+        for case, estimate in zip(self.cases, self.estimates, strict=True):
+            difference = np.nanstd(estimate._native.maps[0] - case.map)
+            if not difference <= 1e-2 * np.nanstd(case.map):
+                self.notes.append(
+                    "There is no injection test: running the input again gave another map. Either "
+                    "its files have changed, or the weights came from a prior or from other maps."
+                )
+                return []
+        pairs = enumerate(zip(self.cases, self.estimates, strict=True))
+        return [skysift.injection_test(case.sky, one, self.model, i) for i, (case, one) in pairs]
+
+    def _plain(self, sky: Sky, estimate: skysift.Estimate) -> Map | None:
+        """The textbook ILC at the output's beam: of a whole patch, or in a sky's own domain."""
+        fitted = estimate.weights._record.header["options"]
+        options: dict[str, Any] = {key: fitted[key] for key in ("target", "field", "domain")}
+        if self.patches:
+            options["domain"] = "global"  # as `skysift evaluate` has it
+        else:
+            options["deproject"] = fitted["deproject"]
+        try:
+            plain = skysift.ilc(sky, textbook=True, **options)
+            if plain.beam_arcmin != estimate.beam_arcmin:
+                sky._native.beam = _core.Beam(estimate.beam_arcmin)
+                plain = skysift.ilc(sky, textbook=True, **options)
+        except InputError as error:
+            self.notes.append(f"There is no textbook ILC to compare with: {error}")
+            return None
+        return plain._native.maps[0]
+
+    def compare(self, first: str, second: str, mask: Map | None = None) -> Json:
+        """The scores of one of each case's maps against another, by their names in Case."""
+        pairs = [(getattr(case, first), getattr(case, second)) for case in self.cases]
+        return _core.summarise([_core.compare(self.geometry.grid, *p, mask) for p in pairs], [])
+
+    @property
+    def compared(self) -> bool:
+        return all(case.plain is not None for case in self.cases)

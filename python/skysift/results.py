@@ -1,0 +1,132 @@
+"""What the methods return. Each saves to the file that the command would write."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skysift import _core
+from skysift._core import InputError
+from skysift.geometry import File, Geometry, Json, Map
+
+if TYPE_CHECKING:
+    from skysift._learn import Cleaner
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Saved:
+    """Plain data, with the settings and the files that made it."""
+
+    _kind: ClassVar[str]
+    _record: _core.Record
+    settings: Json
+    _files: list[Path]
+
+    def save(self, path: File) -> None:
+        _core.check_outputs([path], self._files)
+        self._record.write(path, self._kind, self.settings)
+
+    @classmethod
+    def _read(cls, path: File, index: int) -> Self:
+        record = _core.Record.read(path, cls._kind, index)
+        return cls(record, _core.read_settings(path), [Path(path)])
+
+
+class Weights(Saved):
+    """All that `ilc` or `clean` fitted, to be applied to other maps."""
+
+    _kind = "weights"
+
+    @classmethod
+    def load(cls, path: File, patch: int = 0) -> Self:
+        """Those of a sky, or of one patch of a set."""
+        return cls._read(path, patch)
+
+    def response(self, spectrum: str) -> list[float]:
+        """Each band's mean response to a unit amplitude of any spectrum."""
+        if self.settings["command"] != "ilc":
+            raise InputError("only the weights of `ilc` have a response")
+        return _core.response(self._record, spectrum)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Saved):
+    """A trained network."""
+
+    _kind = "model"
+    _cleaners: dict[str, "Cleaner"] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, path: File) -> Self:
+        return cls._read(path, 0)
+
+    @property
+    def info(self) -> Json:
+        """The recipe, the instrument that it is valid for, and the history of its training."""
+        return self._record.header
+
+    def _cleaner(self, device: str) -> "Cleaner":
+        from skysift._learn import Cleaner
+
+        if device not in self._cleaners:
+            self._cleaners[device] = Cleaner(self._record, device)
+        return self._cleaners[device]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """A separated component. Its arrays are read-only, with NaN where there is no answer."""
+
+    _native: _core.Estimate
+    _geometry: Geometry
+    weights: Weights
+
+    @property
+    def map(self) -> Map:
+        """In the form of the finest channel's maps; for the field QU, Q and U along a first axis."""
+        maps = [self._geometry.restore(flat) for flat in self._native.maps]
+        if len(maps) == 1:
+            return maps[0]
+        both = np.empty_like(maps[0], shape=(2, *maps[0].shape))
+        both[:] = maps
+        return both
+
+    @property
+    def extras(self) -> dict[str, Map]:
+        """After `clean`, "correction": the network's prediction, before the guard."""
+        return {name: self._geometry.restore(flat) for name, flat in self._native.extras.items()}
+
+    @property
+    def unit(self) -> str:
+        return self._native.unit
+
+    @property
+    def beam(self) -> NDArray[np.float64]:
+        """The B_ell that the map really has, without the pixel window."""
+        return np.array(self._native.beam)
+
+    @property
+    def beam_arcmin(self) -> float:
+        return self._native.beam_arcmin
+
+    @property
+    def findings(self) -> Json:
+        """Mean weights and sensitivities by band, and what the guard found."""
+        return self._native.findings
+
+    @property
+    def wcs(self) -> Any:
+        """An image's astropy WCS, or None."""
+        return self._geometry.wcs
+
+    @property
+    def pixels(self) -> NDArray[np.int64] | None:
+        """For a sky read from partial HEALPix files, the RING number of each value in `map`."""
+        return self._geometry.pixels
+
+    def save(self, path: File) -> None:
+        """Writes FITS; HEALPix is in RING order."""
+        _core.check_outputs([path], self.weights._files)
+        self._native.write(path, self._geometry.cards(), self.weights.settings)

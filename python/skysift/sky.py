@@ -1,0 +1,217 @@
+"""Channels and skies. Their arguments are the keys of a sky's TOML file."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skysift import _core
+from skysift._core import InputError
+from skysift.geometry import File, Geometry, Map, wcs_from_cards
+
+
+def numbers(values: ArrayLike) -> list[float]:
+    return [float(value) for value in np.ravel(values)]
+
+
+def beam_of(beam_arcmin: float | None, beam: ArrayLike | None) -> _core.Beam | None:
+    if beam is None:
+        return None if beam_arcmin is None else _core.Beam(beam_arcmin)
+    if beam_arcmin is not None or np.ndim(beam) != 1:
+        raise InputError("give either beam_arcmin, or beam as B_ell from ell = 0")
+    return _core.Beam(numbers(np.arange(np.size(beam))), numbers(beam))
+
+
+class Channel:
+    """One frequency's maps: T, (Q, U) or (T, Q, U).
+
+    `maps` is a HEALPix array, a pixell map, or an image with `pixel_arcmin`. Contiguous float32
+    is used in place, so leave it unchanged for as long as the channel is in use. NaN, UNSEEN and
+    masked pixels have no data. `bandpass` is (GHz, transmission); `beam` and `transfer` are
+    functions of ell from 0; `splits` are two arrays like `maps`.
+    """
+
+    def __init__(
+        self,
+        maps: ArrayLike,
+        *,
+        freq_ghz: float | None = None,
+        bandpass: tuple[ArrayLike, ArrayLike] | None = None,
+        beam_arcmin: float | None = None,
+        beam: ArrayLike | None = None,
+        unit: str | None = None,
+        nest: bool = False,
+        pixel_arcmin: float | None = None,
+        coordinates: str | None = None,
+        polcconv: str = "COSMO",
+        gain_error: float | None = None,
+        beam_error: float | None = None,
+        template: bool = False,
+        splits: tuple[ArrayLike, ArrayLike] | None = None,
+        transfer: ArrayLike | None = None,
+        fourier_cut: tuple[float, float] = (0, 0),
+        pixel_window: bool = True,
+        name: str = "",
+    ) -> None:
+        if polcconv.upper() not in ("COSMO", "IAU"):
+            raise InputError(f"polcconv is IAU or COSMO, not {polcconv}")
+        if splits is not None and len(splits) != 2:
+            raise InputError("splits are two arrays like the channel's maps")
+        if min(fourier_cut) < 0:
+            raise InputError("fourier_cut is (l_x, l_y), neither of them negative")
+        own_beam = beam_of(beam_arcmin, beam)
+        if own_beam is None:
+            raise InputError("a channel needs beam_arcmin (0 for none) or beam")
+        self._geometry = Geometry.of(maps, nest, pixel_arcmin)
+        self._frame = coordinates or self._geometry.frame
+        self._errors = gain_error, beam_error
+        self._native = native = _core.Channel()
+        native.place(self._geometry.grid, self._frame)
+        native.name, native.beam, native.is_template = name, own_beam, template
+        native.fourier_cut, native.has_pixel_window = fourier_cut, pixel_window
+        native.transfer = [] if transfer is None else numbers(transfer)
+        if not template:
+            native.bandpass = self._bandpass(freq_ghz, bandpass)
+            if unit is None:
+                raise InputError('a channel needs a unit, for example unit="K_CMB"')
+            native.set_unit(unit)
+        iau = polcconv.upper() == "IAU"
+        native.maps = self._stokes(maps, iau)
+        native.splits = [] if splits is None else [self._stokes(split, iau) for split in splits]
+
+    @staticmethod
+    def _bandpass(ghz: float | None, table: tuple[ArrayLike, ArrayLike] | None) -> _core.Bandpass:
+        if table is None:
+            if ghz is None:
+                raise InputError("a channel needs freq_ghz or bandpass")
+            return _core.Bandpass(ghz)
+        if len(table) != 2 or np.size(table[0]) != np.size(table[1]):
+            raise InputError("a bandpass is two arrays of one length: GHz, and transmission")
+        return _core.Bandpass(numbers(table[0]), numbers(table[1]), ghz or 0)
+
+    def _stokes(self, maps: ArrayLike, iau: bool) -> _core.Stokes:
+        array, flatten = np.ma.asanyarray(maps), self._geometry.flatten
+        if array.ndim == len(self._geometry.shape):
+            return _core.Stokes(flatten(array), None, None)
+        if not 1 <= len(array) <= 3:
+            raise InputError(f"expected T, (Q, U) or (T, Q, U), not the shape {array.shape}")
+        planes = [flatten(plane) for plane in array]
+        if len(planes) == 1:
+            return _core.Stokes(planes[0], None, None)
+        t = planes[0] if len(planes) == 3 else None
+        return _core.Stokes(t, planes[-2], -planes[-1] if iau else planes[-1])
+
+
+class Sky:
+    """Channels that see the same sky, and how to combine them.
+
+    `mask`, `inpaint` and `regions` are arrays in the form of the finest channel's, though HEALPix
+    and pixell ones may have other pixels. `needlets` holds fwhm_arcmin, peaks, or edges and widths.
+    """
+
+    def __init__(
+        self,
+        channels: Sequence[Channel],
+        *,
+        beam_arcmin: float | None = None,
+        beam: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        inpaint: ArrayLike | None = None,
+        regions: ArrayLike | None = None,
+        needlets: Mapping[str, ArrayLike] | None = None,
+        lmax: int = 0,
+        taper_width: int = 0,
+        gain_error: float = 0.005,
+        beam_error: float = 0,
+        coordinates: str = "unknown",
+    ) -> None:
+        if len(channels) < 2:
+            raise InputError(f"a sky needs at least 2 channels, not {len(channels)}")
+        native = _core.Sky([channel._native for channel in channels], coordinates)
+        natives = native.channels
+        geometries = [channel._geometry for channel in channels]
+        original = geometries[native.finest]
+        if len({(str(one.grid), repr(one.wcs and one.cards())) for one in geometries}) == 1:
+            geometries = [original.flat_if_small()] * len(channels)
+        elif original.wcs is not None and str(original.grid).startswith("flat"):
+            raise InputError("flat images must share their pixels and their place")
+        for i, (channel, one) in enumerate(zip(channels, natives, strict=True)):
+            gain, width = channel._errors
+            one.name = one.name or str(i + 1)
+            one.gain_error = gain_error if gain is None else gain
+            one.beam_error = beam_error if width is None else width
+            one.place(geometries[i].grid, channel._frame)
+        native = _core.Sky(natives, coordinates)
+        self._adopt(native, geometries)
+        native.beam, native.lmax, native.taper_width = beam_of(beam_arcmin, beam), lmax, taper_width
+        native.mask, native.inpaint = self._layer(mask, 0), self._layer(inpaint, 0)
+        native.regions = self._layer(regions, -1)
+        if needlets is not None:
+            if set(needlets) not in ({"fwhm_arcmin"}, {"peaks"}, {"edges"}, {"edges", "widths"}):
+                raise InputError("needlets holds fwhm_arcmin, peaks, or edges (with widths)")
+            keys = ("fwhm_arcmin", "peaks", "edges", "widths")
+            native.bands = _core.Bands(*(numbers(needlets.get(key, [])) for key in keys))
+        native.check("T" if natives[0].maps.t is not None else "B")
+
+    @classmethod
+    def from_toml(cls, path: File, field: str = "T") -> Self:
+        """Reads a sky's file, and of its maps those that `field` needs."""
+        return cls._from_file(*_core.read_sky(path, field))
+
+    @classmethod
+    def _from_file(cls, native: _core.Sky, cards: list[str], files: list[Path]) -> Self:
+        sky = cls._wrap(native, scalar=False)
+        sky._files = files
+        if cards:
+            sky._geometries[native.finest] = Geometry(sky._geometry.grid, wcs=wcs_from_cards(cards))
+        return sky
+
+    @classmethod
+    def _wrap(cls, native: _core.Sky, scalar: bool) -> Self:
+        sky = cls.__new__(cls)
+        sky._adopt(native, [Geometry(channel.grid) for channel in native.channels])
+        sky._scalar = scalar
+        return sky
+
+    def _adopt(self, native: _core.Sky, geometries: list[Geometry]) -> None:
+        self._native = native
+        self._geometries = geometries
+        self._scalar = False  # whether the maps are a patch set's, already of the wanted field
+        self._files: list[Path] = []
+
+    def _with(self, native: _core.Sky) -> Self:
+        sky = copy.copy(self)
+        sky._native = native
+        return sky
+
+    @property
+    def _geometry(self) -> Geometry:
+        return self._geometries[self._native.finest]
+
+    def _layer(self, values: ArrayLike | None, missing: float) -> _core.Layer | None:
+        if values is None:
+            return None
+        own = self._geometry
+        if own.grid.nside or (hasattr(values, "wcs") and str(own.grid).startswith("CAR")):
+            own = Geometry.of(values, own.nest, None)
+        return _core.Layer(own.grid, own.frame, own.flatten(values, missing))
+
+    @property
+    def names(self) -> list[str]:
+        return [channel.name for channel in self._native.channels]
+
+    def maps(self, channel: int) -> dict[str, Map]:
+        """A channel's maps by "T", "Q" and "U", in its own unit."""
+        maps, restore = self._native.channels[channel].maps, self._geometries[channel].restore
+        planes = {"T": maps.t, "Q": maps.q, "U": maps.u}
+        return {name: restore(plane) for name, plane in planes.items() if plane is not None}
+
+    def response(self, spectrum: str) -> list[float]:
+        """Each channel's response to a unit amplitude, in uK_CMB."""
+        return self._native.response(spectrum)
+
+    def __repr__(self) -> str:
+        return f"<Sky of {len(self.names)} channels: {self._geometry.grid}>"

@@ -1,0 +1,191 @@
+#pragma once
+
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include "skysift/grid/flat.h"
+#include "skysift/grid/sphere.h"
+#include "skysift/io/channel_file.h"
+#include "skysift/io/patch_file.h"
+#include "skysift/io/pyilc_file.h"
+#include "skysift/io/simulation_file.h"
+#include "skysift/io/sky_file.h"
+#include "skysift/physics/units.h"
+#include "skysift/python/convert.h"
+#include "skysift/python/injection.h"
+
+namespace skysift::python {
+
+/// Python's handle on a grid, which C++ shares.
+struct GridHandle {
+  GridPtr grid;
+};
+
+/// Maps on a grid, from Python. Other code may trust that their sizes agree.
+inline Pixels fitted_to(const GridHandle& handle, const Pixels& pixels) {
+  if (std::ssize(pixels.values) != handle.grid->size()) {
+    refuse("a map has {} pixels, but its grid ({}) has {}", pixels.values.size(),
+           handle.grid->describe(), handle.grid->size());
+  }
+  return pixels;
+}
+
+inline void bind_grid(nb::module_& module) {
+  nb::class_<GridHandle>(module, "Grid")
+      .def_static("healpix", [](int nside) { return GridHandle{healpix_grid(nside)}; })
+      .def_static("car",
+                  [](int rows, int columns, double y, double x, double dy, double dx) {
+                    return GridHandle{car_grid(rows, columns, {y, x}, {dy, dx})};
+                  })
+      .def_static(
+          "flat",
+          [](int rows, int columns, double dy, double dx, std::optional<bool> as_seen) {
+            StokesAxes axes = StokesAxes::kArray;
+            if (as_seen) axes = *as_seen ? StokesAxes::kSky : StokesAxes::kMirroredSky;
+            return GridHandle{std::make_shared<FlatGrid>(rows, columns, dy, dx, axes)};
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("__str__", [](const GridHandle& self) { return self.grid->describe(); })
+      .def_prop_ro("nside",
+                   [](const GridHandle& self) {
+                     const auto* sphere = dynamic_cast<const SphereGrid*>(self.grid.get());
+                     return sphere == nullptr ? 0 : sphere->nside();
+                   })
+      .def_prop_ro("size", [](const GridHandle& self) { return self.grid->size(); })
+      .def_prop_ro("rings", [](const GridHandle& self) {
+        std::vector<std::array<double, 4>> rings;
+        for (const Ring& ring : self.grid->rings()) {
+          rings.push_back({ring.y, ring.x0, ring.dx, static_cast<double>(ring.count)});
+        }
+        return rings;
+      });
+}
+
+inline void bind_channel(nb::module_& module) {
+  nb::class_<Bandpass>(module, "Bandpass")
+      .def(nb::init<double>())
+      .def(nb::init<const std::vector<double>&, const std::vector<double>&, double>());
+  nb::class_<Beam>(module, "Beam")
+      .def(nb::init<double>())
+      .def(nb::init<std::vector<double>, std::vector<double>>());
+  nb::class_<Stokes>(module, "Stokes")
+      .def(nb::init<Pixels, Pixels, Pixels>(), nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def_ro("t", &Stokes::t)
+      .def_ro("q", &Stokes::q)
+      .def_ro("u", &Stokes::u);
+  nb::class_<Channel>(module, "Channel")
+      .def(nb::init<>())
+      .def_rw("name", &Channel::name)
+      .def_rw("bandpass", &Channel::bandpass)
+      .def_rw("beam", &Channel::beam)
+      .def_rw("gain_error", &Channel::gain_error)
+      .def_rw("beam_error", &Channel::beam_error)
+      .def_rw("is_template", &Channel::is_template)
+      .def_rw("maps", &Channel::maps)
+      .def_rw("splits", &Channel::splits)
+      .def_rw("transfer", &Channel::transfer)
+      .def_rw("fourier_cut", &Channel::fourier_cut)
+      .def_rw("has_pixel_window", &Channel::has_pixel_window)
+      .def_ro("to_uk", &Channel::to_uk)
+      .def_prop_ro("freq_ghz", [](const Channel& self) { return self.bandpass.nominal_ghz(); })
+      .def_prop_ro("grid", [](const Channel& self) { return GridHandle{self.grid}; })
+      .def("set_unit", [](Channel& self,
+                          const std::string& unit) { self.to_uk = to_uk_cmb(unit, self.bandpass); })
+      .def("place", [](Channel& self, const GridHandle& handle, const std::string& frame) {
+        self.grid = handle.grid;
+        self.frame = parse<Frame>(frame);
+      });
+}
+
+inline void bind_sky(nb::module_& module) {
+  nb::class_<Layer>(module, "Layer")
+      .def("__init__", [](Layer* self, const GridHandle& handle, const std::string& frame,
+                          const Pixels& pixels) {
+        new (self) Layer{handle.grid, parse<Frame>(frame), fitted_to(handle, pixels)};
+      });
+  nb::class_<BandChoice>(module, "Bands")
+      .def(nb::init<std::vector<double>, std::vector<double>, std::vector<double>,
+                    std::vector<double>>());
+  nb::class_<Sky>(module, "Sky")
+      .def("__init__",
+           [](Sky* self, const std::vector<Channel>& channels, const std::string& frame) {
+             const Frame parsed = parse<Frame>(frame);
+             new (self) Sky();
+             self->channels = channels;
+             self->frame = parsed;
+           })
+      .def_prop_ro("channels", [](const Sky& self) { return self.channels; })
+      .def_rw("beam", &Sky::beam)
+      .def_rw("lmax", &Sky::lmax)
+      .def_rw("taper_width", &Sky::taper_width)
+      .def_rw("mask", &Sky::mask)
+      .def_rw("inpaint", &Sky::inpaint)
+      .def_rw("regions", &Sky::regions)
+      .def_rw("bands", &Sky::bands)
+      .def_prop_ro("finest", [](const Sky& self) { return &self.finest() - self.channels.data(); })
+      .def("placed_mask",
+           [](const Sky& self) {
+             return self.mask ? Pixels(place(*self.mask, *self.finest().grid, output_frame(self), 0,
+                                             true))
+                              : Pixels();
+           })
+      .def("response",
+           [](const Sky& self, const std::string& spectrum) {
+             return to_list(self.response(Spectrum(spectrum)));
+           })
+      .def(
+          "check",
+          [](const Sky& self, const std::string& field) {
+            self.check(parse<Field>(field));
+            check_levels(self, parse<Field>(field));
+          },
+          WithoutGil())
+      .def(
+          "inject",
+          [](const Sky& self, const std::string& target, const std::string& field,
+             const Window& beam, double rms, int seed) {
+            return inject(self, Spectrum(target), parse<Field>(field), beam, rms, seed);
+          },
+          WithoutGil());
+  const auto parts = [](SkyFile file) {
+    return std::tuple(std::move(file.sky), file.wcs_cards, file.files);
+  };
+  module.def(
+      "read_sky",
+      [=](const Path& path, const std::string& field) {
+        return parts(read_sky(path, parse<Field>(field)));
+      },
+      WithoutGil());
+  module.def(
+      "read_pyilc_sky",
+      [=](const Path& path, bool textbook) {
+        const PyilcFile config = read_pyilc(path, textbook);
+        return parts(read_sky(config, !config.other_sky.is_null()));
+      },
+      WithoutGil());
+}
+
+/// A patch as its sky and its true maps.
+inline std::pair<Sky, std::map<std::string, Pixels>> unpack(Patch patch) {
+  std::map<std::string, Pixels> truth;
+  for (auto& [name, map] : patch.truth) truth[name] = Pixels(std::move(map));
+  return {std::move(patch.sky), truth};
+}
+
+inline void bind_patches(nb::module_& module) {
+  nb::class_<PatchSet>(module, "PatchSet")
+      .def("__len__", &PatchSet::size)
+      .def(
+          "patch", [](const PatchSet& self, Index index) { return unpack(self.patch(index)); },
+          WithoutGil());
+  module.def("open_patch_set", [](const Path& path) { return open_patch_set(path, true); });
+  nb::class_<Simulation>(module, "Simulation")
+      .def_static("read", &read_simulation, WithoutGil())
+      .def_ro("nside", &Simulation::nside)
+      .def("patches", &simulate_patches, WithoutGil())
+      .def(
+          "sphere", [](const Simulation& self) { return unpack(simulate_sphere(self)); },
+          WithoutGil());
+}
+
+}  // namespace skysift::python

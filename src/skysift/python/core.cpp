@@ -1,0 +1,180 @@
+#include <malloc.h>
+
+#include <fstream>
+
+#include "skysift/core/parallel.h"
+#include "skysift/evaluate/scores.h"
+#include "skysift/ilc/ilc.h"
+#include "skysift/io/fits_output.h"
+#include "skysift/io/record_file.h"
+#include "skysift/jobs/inspect.h"
+#include "skysift/jobs/network.h"
+#include "skysift/jobs/pyilc.h"
+#include "skysift/jobs/simulate.h"
+#include "skysift/python/bind_sky.h"
+
+namespace skysift::python {
+namespace {
+
+/// Raises whatever a pending signal's handler raises. Another thread may hold the GIL for
+/// milliseconds, so this seldom asks for it.
+void check_signals() {
+  thread_local Stopwatch since_last;
+  if (since_last.seconds() < 0.05) return;
+  const nb::gil_scoped_acquire gil;
+  since_last = {};
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+void bind_results(nb::module_& module) {
+  using Shared = std::shared_ptr<const Estimate>;
+  nb::class_<Estimate>(module, "Estimate")
+      .def_ro("unit", &Estimate::unit)
+      .def_ro("beam", &Estimate::beam)
+      .def_ro("beam_arcmin", &Estimate::beam_arcmin)
+      .def_ro("findings", &Estimate::findings)
+      .def_prop_ro("maps",
+                   [](const Shared& self) {
+                     std::vector<Pixels> maps;
+                     for (const Map& map : self->maps) maps.emplace_back(map, self);
+                     return maps;
+                   })
+      .def_prop_ro("extras",
+                   [](const Shared& self) {
+                     std::map<std::string, Pixels> maps;
+                     for (const auto& [name, map] : self->extras) maps[name] = {map, self};
+                     return maps;
+                   })
+      .def(
+          "write",
+          [](const Estimate& self, const Path& path, const std::vector<std::string>& wcs_cards,
+             const Json& settings) { write_estimate(path, self, wcs_cards, settings); },
+          WithoutGil());
+  nb::class_<Record>(module, "Record")
+      .def_static("read", &read_record, WithoutGil())
+      .def_ro("header", &Record::header)
+      .def(
+          "write",
+          [](const Record& self, const Path& path, const std::string& kind, const Json& settings) {
+            write_record(path, kind, settings, self);
+          },
+          WithoutGil());
+  nb::class_<Comparison>(module, "Comparison");
+  module.def("read_settings", [](const Path& path) {
+    return is_hdf5(path) ? read_label(path).settings : read_fits_settings(path);
+  });
+  module.def("provenance", &provenance);
+  module.def("check_outputs", &check_outputs);
+  module.def("write_bytes", [](const Path& path, const nb::bytes& content) {
+    PendingFile pending(path);
+    std::ofstream file(pending.path(), std::ios::binary);
+    file.write(content.c_str(), static_cast<std::streamsize>(content.size()));
+    file.close();
+    if (!file) throw std::runtime_error(path.string() + ": cannot write it; is the disk full?");
+    pending.commit();
+  });
+}
+
+void bind_methods(nb::module_& module) {
+  module.def(
+      "ilc",
+      [](const Sky& sky, const Json& options, const Sky* simulation) {
+        Separation result = ilc(sky, IlcOptions::from_json(options), simulation);
+        return std::pair(std::move(result.estimate), result.solution.to_record());
+      },
+      nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
+  module.def(
+      "replay",
+      [](const Sky& sky, const Record& saved) { return replay(sky, Solution::from_record(saved)); },
+      WithoutGil());
+  module.def("response", [](const Record& saved, const std::string& spectrum) {
+    return Solution::from_record(saved).response(Spectrum(spectrum));
+  });
+  module.def(
+      "compare",
+      [](const GridHandle& handle, const Pixels& estimate, const Pixels& truth,
+         const Pixels& mask) {
+        return compare(*handle.grid, fitted_to(handle, estimate).values,
+                       fitted_to(handle, truth).values,
+                       mask.empty() ? MapView() : fitted_to(handle, mask).values);
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
+  module.def("summarise", &summarise);
+  module.def("format_scores", &format_scores);
+  module.def(
+      "read_map",
+      [](const Path& path, const GridHandle& onto) {
+        const Layer layer = read_layer(path, 0, kNoData);
+        // A small CAR image keeps its pixels when a sky takes it as flat.
+        if (!onto.grid->curved()) return fitted_to(onto, layer.pixels);
+        return Pixels(place(layer, *onto.grid, layer.frame, kNoData, false));
+      },
+      WithoutGil());
+}
+
+void bind_jobs(nb::module_& module) {
+  // An empty path would reach C++ as ".", so those that are not used come as None.
+  using Optional = std::optional<Path>;
+  const auto given = [](const Optional& path) { return path.value_or(Path()); };
+  nb::class_<MapFiles>(module, "MapFiles")
+      .def("__init__", [=](MapFiles* self, const std::vector<Path>& inputs, const Optional& output,
+                           const Optional& save_weights, const Optional& weights,
+                           const Optional& alm) {
+        new (self) MapFiles{inputs, given(output), given(save_weights), given(weights), given(alm)};
+      });
+  module.def("simulate_files", &simulate_to_file, WithoutGil());
+  module.def(
+      "ilc_files",
+      [=](const MapFiles& files, const Json& options, const Optional& covariance_from,
+          const Optional& prior) {
+        run_ilc_or_pyilc({files, options, given(covariance_from), given(prior)});
+      },
+      WithoutGil());
+  module.def(
+      "train_files",
+      [](const Path& input, const Path& output, const Json& options, const Json& training) {
+        const Stopwatch clock;
+        network_jobs().train({input, output, options, training}, clock);
+      },
+      WithoutGil());
+  module.def(
+      "clean_files",
+      [=](const MapFiles& files, const Path& model, const std::string& device, const Optional& at) {
+        network_jobs().clean({files, model, device, given(at)});
+      },
+      WithoutGil());
+  module.def(
+      "evaluate_files",
+      [=](const Path& output, const Path& truth, const Optional& mask) {
+        return evaluate_files(output, truth, given(mask));
+      },
+      WithoutGil());
+  module.def("describe_file", &describe_file, WithoutGil());
+}
+
+}  // namespace
+}  // namespace skysift::python
+
+NB_MODULE(_core, module) {
+  using namespace skysift;
+  using namespace skysift::python;
+  // As the command does: handing each map back to the system costs a third of the time.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  const nb::exception<InputError> input_error(module, "InputError", PyExc_ValueError);
+  set_interrupt_check(check_signals);
+  module.def("version", &version);
+  module.def("set_threads", [](int threads) {
+    if (threads < 1 || threads > 1024)
+      refuse("threads must lie between 1 and 1024, not {}", threads);
+    set_threads(threads);
+  });
+  module.def("set_quiet", &set_quiet);
+  bind_grid(module);
+  bind_channel(module);
+  bind_sky(module);
+  bind_patches(module);
+  bind_results(module);
+  bind_methods(module);
+  bind_jobs(module);
+}

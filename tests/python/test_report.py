@@ -1,0 +1,107 @@
+"""`skysift report`."""
+
+import base64
+import re
+from html.parser import HTMLParser
+
+import healpy as hp
+import numpy as np
+import pytest
+
+import skysift as ss
+from skysift.geometry import Geometry
+from skysift.report.projection import to_image
+
+PNG = b"\x89PNG"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.figures, self.text = set(), {}, ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if tag == "img":
+            found = dict(attributes)
+            self.figures[found["alt"]] = base64.b64decode(found["src"].split(";base64,")[1])
+
+    def handle_data(self, data):
+        self.text += data
+
+    def kept(self):
+        return float(re.search(r"changed by (\S+) times", self.text)[1])
+
+
+@pytest.fixture
+def sphere(tmp_path):
+    (tmp_path / "sim.toml").write_text('nside = 16\ninstrument = "wmap"\nbeam_arcmin = 400\n')
+    ss.files.simulate(tmp_path / "sim.toml", tmp_path / "sky")
+    return tmp_path / "sky" / "sky.toml"
+
+
+def test_a_cleaned_set_with_truth(skysift, tmp_path):
+    (tmp_path / "sim.toml").write_text('count = 4\nsize = 32\npixel_arcmin = 2\ninstrument = "act"')
+    patches, model, out = (tmp_path / name for name in ("set.h5", "m.h5", "<script>&.h5"))
+    ss.files.simulate(tmp_path / "sim.toml", patches)
+    ss.files.train(patches, model, steps=5, width=4, depth=1)
+    ss.files.clean(patches, out, model=model)
+    skysift(
+        "report", out, "-o", tmp_path / "r.html", "--truth", patches, "--png", tmp_path / "r.png"
+    )
+    page = Page(tmp_path / "r.html")
+    assert list(page.figures) == [
+        "Maps",
+        "Input",
+        "Weights by band",
+        "The guard",
+        "Spectra",
+        "Injection test",
+        "Spectra against the truth",
+        "Each patch's error",
+        "Training",
+    ]
+    assert all(png.startswith(PNG) for png in page.figures.values())
+    assert page.figures["Maps"] == (tmp_path / "r.png").read_bytes()
+    assert page.kept() == pytest.approx(1, abs=1e-3)
+    assert "<script>&.h5" in page.text
+    assert not page.tags & {"script", "link", "a", "iframe"}
+
+
+def test_a_sphere_whose_names_are_markup(sphere, tmp_path):
+    name = "<b>$x^$</b>"
+    sphere.write_text(re.sub('name = ".*"', f'name = "{name}"', sphere.read_text()))
+    ss.files.ilc(sphere, tmp_path / "out.fits")
+    ss.files.report(tmp_path / "out.fits", tmp_path / "r.html", sphere.parent / "truth_cmb.fits")
+    page = Page(tmp_path / "r.html")
+    assert name in page.text and "b" not in page.tags
+    assert "Spectra against the truth" in page.figures
+    assert page.kept() == pytest.approx(1, abs=0.01)
+
+
+def test_a_changed_input_is_not_passed_off_as_tested(sphere, tmp_path):
+    ss.files.ilc(sphere, tmp_path / "out.fits", domain="global")
+    for path in sphere.parent.glob("channel*.fits"):
+        hp.write_map(path, 2 * hp.read_map(path), overwrite=True, column_units="uK_CMB")
+    ss.files.report(tmp_path / "out.fits", tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    assert "Injection test" not in page.figures and "gave another map" in page.text
+
+
+def test_refusals_write_nothing(skysift, sphere, tmp_path):
+    ss.files.ilc(sphere, tmp_path / "out.fits", domain="global")
+    before = sphere.read_bytes()
+    with pytest.raises(ss.InputError):
+        ss.files.report(tmp_path / "out.fits", sphere)
+    assert sphere.read_bytes() == before
+    done = skysift("report", sphere.parent / "channel1.fits", "-o", tmp_path / "r.html", status=2)
+    assert "expected an output" in done.stderr
+    assert not (tmp_path / "r.html").exists()
+
+
+def test_the_sphere_is_drawn_with_north_up_and_east_left():
+    _, y, z = np.float32(hp.pix2vec(8, np.arange(12 * 8**2)))
+    geometry = Geometry.of(z, False, None)
+    assert to_image(geometry, z)[-20, 300] > 0.9
+    assert to_image(geometry, y)[150, 150] > 0.9
