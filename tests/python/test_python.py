@@ -1,0 +1,260 @@
+"""The Python module: it must give what the command gives, from arrays."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import h5py
+import healpy as hp
+import numpy as np
+import pytest
+from pixell import enmap
+
+import skysift as ss
+
+TUTORIALS = Path(__file__).resolve().parents[2] / "examples" / "tutorials"
+GHZ = (70, 143, 353)
+PATCHES = 'count = 8\nsize = 32\npixel_arcmin = 2\ninstrument = "act"\n'
+
+
+def mixed(shape):
+    """A signal, and channels that hold it with one foreground and a little noise."""
+    cmb, dust, *noise = np.random.default_rng(1).normal(size=(5, *shape))
+    maps = [50 * cmb + level * dust + n for level, n in zip((5, 30, 300), noise, strict=True)]
+    return 50 * cmb, np.array(maps, dtype=np.float32)
+
+
+def sky_of(maps, sky=None, **keys):
+    keys = {"beam_arcmin": 0, "unit": "uK_CMB"} | keys
+    channels = [ss.Channel(m, freq_ghz=ghz, **keys) for m, ghz in zip(maps, GHZ, strict=True)]
+    return ss.Sky(channels, **sky or {})
+
+
+def toml_of(folder, maps, write):
+    text = ""
+    for one, ghz in zip(maps, GHZ, strict=True):
+        write(str(folder / f"{ghz}.fits"), one)
+        text += f'[[channel]]\nfile = "{ghz}.fits"\nfreq_ghz = {ghz}\nbeam_arcmin = 0\n'
+        text += 'unit = "uK_CMB"\n'
+    (folder / "sky.toml").write_text(text)
+    return folder / "sky.toml"
+
+
+def python(*args):
+    done = subprocess.run(
+        [sys.executable, *map(str, args)], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def patches(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("patches")
+    (folder / "sim.toml").write_text(PATCHES)
+    ss.files.simulate(folder / "sim.toml", folder / "set.h5")
+    return folder / "set.h5"
+
+
+def test_healpix_arrays_give_the_commands_map(skysift, tmp_path):
+    _, maps = mixed([12 * 16**2])
+    toml = toml_of(tmp_path, maps, hp.write_map)
+    skysift("ilc", toml, "-o", tmp_path / "out.fits")
+    expected = hp.read_map(tmp_path / "out.fits")
+    np.testing.assert_allclose(ss.ilc(sky_of(maps)).map, expected, atol=1e-3)
+    estimate = ss.ilc(ss.Sky.from_toml(toml))
+    estimate.save(tmp_path / "saved.fits")
+    np.testing.assert_allclose(hp.read_map(tmp_path / "saved.fits"), expected, atol=1e-3)
+    with pytest.raises(ss.InputError):
+        estimate.save(tmp_path / "70.fits")
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        enmap.fullsky_geometry(res=np.radians(6)),
+        enmap.geometry(np.radians([[-21, 12], [-19, 10]]), res=np.radians(0.05), proj="car"),
+        enmap.geometry(np.radians([30, 10]), res=np.radians(0.05), shape=(32, 40), proj="tan"),
+    ],
+    ids=["whole CAR", "small CAR", "TAN"],
+)
+def test_pixell_maps_give_the_commands_map(skysift, tmp_path, geometry):
+    shape, wcs = geometry
+    maps = [enmap.ndmap(one, wcs) for one in mixed((2, *shape))[1]]
+    toml = toml_of(tmp_path, maps, enmap.write_map)
+    skysift("ilc", toml, "-o", tmp_path / "out.fits", "--field", "B")
+    estimate = ss.ilc(sky_of(maps), field="B")
+    np.testing.assert_allclose(estimate.map, enmap.read_map(str(tmp_path / "out.fits")), atol=0.05)
+    assert isinstance(estimate.map, enmap.ndmap)
+    estimate.save(tmp_path / "saved.fits")
+    saved = enmap.read_map(str(tmp_path / "saved.fits"))
+    np.testing.assert_allclose(saved.posmap(), maps[0].posmap(), atol=1e-9)
+
+
+def test_float32_is_shared_and_kept_alive():
+    _, maps = mixed([12 * 8**2])
+    sky, expected = sky_of(maps), maps[1].copy()
+    assert np.shares_memory(sky.maps(1)["T"], maps)
+    del maps
+    view = sky.maps(1)["T"]
+    del sky
+    np.testing.assert_array_equal(view, expected)
+    assert not view.flags.writeable
+
+
+def test_nested_maps_come_back_nested():
+    _, maps = mixed([12 * 16**2])
+    mask = np.arange(maps.shape[1]) > 500
+    ring = ss.ilc(sky_of(maps, {"mask": mask})).map
+    nested = sky_of(hp.reorder(maps, r2n=True), {"mask": hp.reorder(mask, r2n=True)}, nest=True)
+    np.testing.assert_allclose(ss.ilc(nested).map, hp.reorder(ring, r2n=True), atol=1e-3)
+
+
+def test_unseen_masked_and_nan_all_mean_no_data():
+    _, maps = mixed([12 * 16**2])
+    hole = np.broadcast_to(np.arange(maps.shape[1]) < 200, maps.shape)
+    forms = [
+        np.where(hole, np.nan, maps),
+        np.where(hole, hp.UNSEEN, maps),
+        np.ma.array(maps, mask=hole),
+    ]
+    first, *others = [ss.ilc(sky_of(form), domain="global").map for form in forms]
+    np.testing.assert_array_equal(np.isnan(first), hole[0])
+    for other in others:
+        np.testing.assert_array_equal(other, first)
+    assert (forms[1][hole] < -1e30).all()
+
+
+def test_iau_flips_u():
+    _, maps = mixed([2, 12 * 8**2])
+    np.testing.assert_array_equal(sky_of(maps, polcconv="IAU").maps(0)["U"], -maps[0, 1])
+
+
+def test_saved_weights_pass_between_module_and_command(skysift, tmp_path):
+    cmb, maps = mixed([12 * 16**2])
+    estimate = ss.ilc(sky_of(maps), domain="global", deproject="y")
+    assert np.abs(estimate.weights.response("y")).max() < 1
+    estimate.weights.save(tmp_path / "w.h5")
+    toml = toml_of(tmp_path, [cmb] * 3, hp.write_map)
+    skysift("ilc", toml, "--weights", tmp_path / "w.h5", "-o", tmp_path / "out.fits")
+    np.testing.assert_allclose(hp.read_map(tmp_path / "out.fits"), cmb, atol=0.01)
+    again = ss.ilc(sky_of(maps), weights=ss.Weights.load(tmp_path / "w.h5"))
+    np.testing.assert_allclose(again.map, estimate.map, atol=1e-3)
+
+
+@pytest.mark.parametrize("field", ["T", "B"])
+def test_an_injected_signal_passes_through_each_beam(tmp_path, field):
+    (tmp_path / "sim.toml").write_text(
+        f'nside = 16\nfield = "{field}"\nbeam_arcmin = 500\n'
+        + "".join(
+            f"[[channel]]\nfreq_ghz = {ghz}\nbeam_arcmin = {fwhm}\nnoise_uk_arcmin = 10\n"
+            for ghz, fwhm in zip(GHZ, (500, 400, 300), strict=True)
+        )
+    )
+    sky = ss.simulate(tmp_path / "sim.toml").sky
+    scores = ss.injection_test(sky, ss.ilc(sky, field=field))
+    assert scores["slope"] == pytest.approx(1, abs=0.01)
+
+
+def test_training_and_cleaning_match_the_command(skysift, patches, tmp_path):
+    model = ss.train(ss.PatchSet(patches), steps=5, width=4, depth=1)
+    model.save(tmp_path / "model.h5")
+    skysift("clean", patches, "--model", tmp_path / "model.h5", "-o", tmp_path / "out.h5")
+    with h5py.File(tmp_path / "out.h5") as file:
+        expected = file["map"][:]
+    everything = list(ss.PatchSet(patches))
+    cleaned = [ss.clean(patch.sky, model) for patch in everything]
+    np.testing.assert_allclose([one.map for one in cleaned], expected, atol=0.05)
+    scores = ss.evaluate(cleaned, [patch.truth["cmb"] for patch in everything])
+    assert scores["error"] == pytest.approx(
+        ss.files.evaluate(tmp_path / "out.h5", patches)["error"], 1e-3
+    )
+    assert ss.injection_test(everything[0].sky, cleaned[0], model)["slope"] == pytest.approx(
+        1, 1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: sky_of(m[:, :100]), "not HEALPix"),
+        (lambda m: sky_of(m, unit=None), "needs a unit"),
+        (lambda m: sky_of(m, unit="furlong"), "furlong"),
+        (lambda m: sky_of(m, unit="K_CMB"), "check the unit"),
+        (lambda m: sky_of(m * np.nan), "every pixel"),
+        (lambda m: sky_of(m * np.inf), "infinite"),
+        (lambda m: sky_of(m.reshape(3, 24, 32), {"mask": [1]}, pixel_arcmin=1), "shape"),
+        (lambda m: ss.ilc(sky_of(m), domain="nowhere"), "nowhere"),
+        (lambda m: ss.ilc(sky_of(m), field="B"), "Q and U"),
+        (lambda m: ss.evaluate(ss.ilc(sky_of(m)), m[0, :12]), "shape"),
+        (lambda m: ss.files.clean([], "out", model="absent.h5"), "absent.h5"),
+    ],
+)
+def test_bad_input_is_a_value_error(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(mixed([12 * 8**2])[1])
+
+
+def test_an_unknown_option_is_refused():
+    with pytest.raises(TypeError, match="traget"):
+        ss.ilc(sky_of(mixed([12 * 8**2])[1]), traget="y")
+
+
+def test_another_thread_can_run_and_interrupt_training(patches, tmp_path):
+    done = threading.Event()
+
+    def interrupt():
+        # The checkpoint appears only during the call, so seeing it needs the GIL to be free.
+        while not done.wait(0.01):
+            if (tmp_path / "model.h5.checkpoint").exists():
+                return os.kill(os.getpid(), signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            ss.files.train(patches, tmp_path / "model.h5", minutes=1, width=4, checkpoint_seconds=0)
+    finally:
+        done.set()
+        signal.signal(signal.SIGINT, before)
+    assert not (tmp_path / "model.h5").exists()
+
+
+def test_libtorch_loads_only_for_a_network_and_works_beside_torch(patches):
+    script = f"""
+import skysift
+patches = skysift.PatchSet({str(patches)!r})
+skysift.ilc(patches[0].sky)
+assert "libtorch" not in open("/proc/self/maps").read()
+import torch
+x = torch.ones(2, requires_grad=True)
+skysift.clean(patches[0].sky, skysift.train(patches, steps=2, width=4, depth=1))
+(x * x).sum().backward()
+print(x.grad.tolist())
+"""
+    assert python("-c", script) == "[2.0, 2.0]\n"
+
+
+def tutorial(name, *args):
+    lines = (line.split(": ") for line in python(TUTORIALS / name, *args).splitlines())
+    return {label: float(value.split()[0]) for label, value in lines}
+
+
+def test_wmap_tutorial(data, tmp_path):
+    printed = tutorial("1_wmap.py", data, tmp_path / "cmb.fits")
+    assert printed["rms difference from SMICA"] < 8
+    assert printed["slope against SMICA"] == pytest.approx(1, abs=0.03)
+
+
+def test_y_tutorial():
+    printed = tutorial("2_y_map.py")
+    leaks = [printed[f"{name} largest response to the CIB"] for name in ("plain", "deprojected")]
+    assert leaks[1] < 1e-6 * leaks[0]
+
+
+def test_b_mode_tutorial():
+    printed = tutorial("3_b_modes.py", 5, 16)
+    assert printed["share of an injected signal that is kept"] == pytest.approx(1, abs=1e-3)
