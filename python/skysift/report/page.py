@@ -113,11 +113,13 @@ def sections(study: Study, panel: bytes) -> Iterator[str]:
     )
     if study.injections:
         slope = sum(scores["slope"] for scores in study.injections) / len(study.injections)
+        polarized = study.settings["field"] != "T" and not study.patches
+        edges = " On a cut sky, the modes that could be either E or B count as lost." * polarized
         yield section(
             "Injection test",
             f"{some}A known signal was added to every channel, and the frozen weights were applied "
             f"again. The map changed by {slope:.4f} times that signal. This cannot show signal "
-            "that was lost in fitting the weights, or to wrong gains or beams.",
+            "that was lost in fitting the weights, or to wrong gains or beams." + edges,
             figures.injection(study),
         )
     yield from truth_sections(study)
