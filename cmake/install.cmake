@@ -1,12 +1,23 @@
 include(CMakePackageConfigHelpers)
 
+# libskysift loads its other libraries from its own folder, so they all go together.
+get_directory_property(targets BUILDSYSTEM_TARGETS)
+set(libraries)
+foreach(target ${targets})
+  get_target_property(type ${target} TYPE)
+  if(target MATCHES "^skysift" AND type MATCHES "^(SHARED|MODULE)_LIBRARY$")
+    list(APPEND libraries ${target})
+  endif()
+endforeach()
+
 # Installed files find each other wherever they are put, and the rest where the build found it.
-set_target_properties(skysift skysift_learn skysift_cli _core _learn PROPERTIES
+set_target_properties(${libraries} skysift_cli _core _learn PROPERTIES
   INSTALL_RPATH "$ORIGIN;$ORIGIN/lib;$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH ON)
 
 # For C++: `cmake --install BUILD --prefix DIR`, then find_package(skysift).
-install(TARGETS skysift skysift_learn skysift_cli EXPORT skysift
+install(TARGETS ${libraries} skysift_cli EXPORT skysift
         LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+install(TARGETS skysift_mpi DESTINATION lib)
 install(DIRECTORY src/skysift DESTINATION include FILES_MATCHING PATTERN "*.h"
         PATTERN cli EXCLUDE PATTERN python EXCLUDE)
 set_target_properties(skysift_learn PROPERTIES EXPORT_NAME learn)
@@ -18,5 +29,5 @@ install(FILES cmake/skysift-config.cmake ${PROJECT_BINARY_DIR}/skysift-config-ve
 
 # For pip: all that is compiled goes inside the package.
 install(TARGETS _core _learn DESTINATION skysift COMPONENT wheel EXCLUDE_FROM_ALL)
-install(TARGETS skysift skysift_learn DESTINATION skysift/lib COMPONENT wheel EXCLUDE_FROM_ALL)
+install(TARGETS ${libraries} DESTINATION skysift/lib COMPONENT wheel EXCLUDE_FROM_ALL)
 install(TARGETS skysift_cli DESTINATION skysift/bin COMPONENT wheel EXCLUDE_FROM_ALL)

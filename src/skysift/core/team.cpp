@@ -1,17 +1,16 @@
 #include "skysift/core/team.h"
 
-#define OMPI_SKIP_MPICXX
-#include <mpi.h>
-
 #include <cstring>
 
+#include "skysift/core/library.h"
 #include "skysift/core/log.h"
+#include "skysift/core/mpi/transport.h"
 #include "skysift/core/parallel.h"
 
 namespace skysift::team {
 namespace {
 
-bool joined = false;
+const Transport* mpi = nullptr;
 int own_rank = 0;
 int team_size = 1;
 
@@ -37,19 +36,12 @@ void unpack(const Json& json, std::map<std::string, Array<T>>& arrays) {
 void send(const std::vector<Record>& records) {
   Json json = Json::array();
   for (const Record& record : records) json.push_back({record.header, pack(record.doubles), pack(record.floats)});
-  const std::vector<uint8_t> bytes = Json::to_cbor(json);
-  MPI_Send(bytes.data(), count(bytes), MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+  mpi->send_to_first(Json::to_cbor(json));
 }
 
 std::vector<Record> receive(int from) {
-  MPI_Status status;
-  int length = 0;
-  MPI_Probe(from, 0, MPI_COMM_WORLD, &status);
-  MPI_Get_count(&status, MPI_BYTE, &length);
-  std::vector<uint8_t> bytes(length);
-  MPI_Recv(bytes.data(), length, MPI_BYTE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   std::vector<Record> records;
-  for (const Json& parts : Json::from_cbor(bytes)) {
+  for (const Json& parts : Json::from_cbor(mpi->receive(from))) {
     Record& record = records.emplace_back();
     record.header = parts[0];
     unpack(parts[1], record.doubles);
@@ -63,28 +55,23 @@ std::vector<Record> receive(int from) {
 void join() {
   // Both mpirun and srun --mpi=pmix set this for the processes that they start.
   if (std::getenv("PMIX_RANK") == nullptr) return;
-  int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
-  MPI_Comm_rank(MPI_COMM_WORLD, &own_rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &team_size);
-  joined = true;
+  mpi = static_cast<const Transport*>(load_object("libskysift_mpi.so", "skysift_transport"));
+  mpi->start(own_rank, team_size);
 }
 
 void leave(int status) {
-  if (!joined) return;
-  if (status != 0) MPI_Abort(MPI_COMM_WORLD, status);
-  MPI_Finalize();
+  if (mpi != nullptr) mpi->stop(status);
 }
 
 int rank() { return own_rank; }
 int size() { return team_size; }
 
 void sum(std::span<float> values) {
-  if (team_size > 1) MPI_Allreduce(MPI_IN_PLACE, values.data(), count(values), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+  if (team_size > 1) mpi->sum(values);
 }
 
 double first(double value) {
-  if (team_size > 1) MPI_Bcast(&value, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+  if (team_size > 1) mpi->broadcast(value);
   return value;
 }
 

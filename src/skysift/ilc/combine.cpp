@@ -155,7 +155,7 @@ Modes Combination::take_modes(const Stack& stack) {
 Modes combine_wedges(const Stack& stack, const Bands& bands, const std::vector<BandWeights>& weights) {
   const Basis& basis = *stack.basis;
   const std::vector<int> band = band_of_multipole(bands);
-  const int n = stack.size();
+  const Index n = weights[0].weights.rows();
   Modes sum(basis.size());
   parallel_blocks(basis.size(), [&](Index begin, Index end) {
     for (Index k = begin; k < end; ++k) {
@@ -163,11 +163,18 @@ Modes combine_wedges(const Stack& stack, const Bands& bands, const std::vector<B
       const Matrix& folds = weights[band[basis.ell[k]]].weights;
       const double* weight = folds.col(folds.cols() == 1 ? 0 : fold_of(basis.wedge[k])).data();
       double value = 0;
-      for (int i = 0; i < n; ++i) value += weight[i] * stack.modes[i][k];
+      for (Index i = 0; i < n; ++i) value += weight[i] * stack.modes[i][k];
       sum[k] = static_cast<float>(value);
     }
   });
   return sum;
+}
+
+Modes combine_bands(const Stack& stack, const Bands& bands, const Matrix& weights) {
+  if (weights.cols() != count(bands) && weights.cols() != 1) refuse("the saved weights are for other bands");
+  std::vector<BandWeights> by_band;
+  for (Index j = 0; j < count(bands); ++j) by_band.push_back({std::nullopt, weights.col(std::min(j, weights.cols() - 1)), {}});
+  return combine_wedges(stack, bands, by_band);
 }
 
 Combination combine(const Plan& plan, const Stack& stack, const std::vector<Term>& terms,

@@ -35,4 +35,8 @@ Combination combine(const Plan& plan, const Stack& stack, const std::vector<Term
 /// Applies weights, by top-hat band and wedge, to a stack's modes.
 Modes combine_wedges(const Stack& stack, const Bands& bands, const std::vector<BandWeights>& weights);
 
+/// The same with one set of weights (a column) for each band, or one for all. They may be for the
+/// first channels only.
+Modes combine_bands(const Stack& stack, const Bands& bands, const Matrix& weights);
+
 }  // namespace skysift

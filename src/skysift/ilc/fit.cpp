@@ -10,7 +10,7 @@ namespace {
 
 // In units of a cell's side. Weights are interpolated up to one cell away, so the hole leaves a
 // margin of half a cell, which is several wavelengths, for the signal to lose its correlation.
-constexpr double kHole = 1.6;
+const double kHole = knob("hole", 1.6);
 const double kKernelSigma = knob("sigma", 2.5);
 constexpr double kBlocks = 20;  // the parts of the sky that are left out in turn
 

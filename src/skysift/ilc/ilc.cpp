@@ -39,7 +39,7 @@ Json findings_of(const Plan& plan, const std::vector<BandWeights>& weights) {
     const int j = std::min(part, plan.size() - 1);  // regions share one band
     const Vector& mean = weights[part].mean;
     bands.push_back({{"ell", plan.ell[j]},
-                     {"weights", to_list(mean)},
+                     {"weights", to_list(mean.head(plan.channels))},
                      {"calibration_rms", mean.cwiseProduct(plan.response_error.col(j)).norm()}});
     if (!plan.guarded) continue;
     const auto amplitude = weights[part].weights.bottomRows(1);
@@ -91,25 +91,36 @@ void Separator::fit_to(Sky simulation) {
   terms_ = {{stacks_of(simulation), 1}};
 }
 
-void Separator::add_network(Modes modes, Pixels pixels) {
+void Separator::add_sources() {
   Stack& stack = stacks_[wanted_];
-  stack.modes.push_back(std::move(modes));
-  if (!stack.pixels.empty()) stack.pixels.push_back(std::move(pixels));
-  for (Vector* each : {&stack.response, &stack.to_uk}) {
-    each->conservativeResize(each->size() + 1);
-    each->tail(1).setOnes();
+  if (stack.size() > plan_.channels) return;
+  std::vector<Modes> templates;
+  if (saved_ != nullptr) {
+    sources_ = saved_->sources;
+    if (sources_) templates = sources_->templates(stack, plan_.windows);
+  } else if (terms_.empty()) {
+    sources_ = find_sources(stack, plan_, templates);
   }
-  guarded_plan_ = plan_;
-  add_guard(*guarded_plan_);
+  plan_.source_templates = count(templates);
+  for (Modes& modes : templates) {
+    stack.add(std::move(modes), 0);
+    add_channel(plan_, 0, sources_->scale);
+  }
+}
+
+void Separator::add_network(Modes modes, Pixels pixels) {
+  add_sources();
+  stacks_[wanted_].add(std::move(modes), 1, std::move(pixels));
+  add_channel(plan_, 1, 1);
+  plan_.guarded = true;
 }
 
 Combination Separator::combine_field(int field, Solution& solution) const {
   std::vector<Term> terms;
   for (const auto& [stacks, sign] : terms_) terms.push_back({&stacks[field], sign});
   if (saved_ == nullptr && terms.empty()) terms.push_back({&stacks_[field]});
-  const Plan& plan = guarded_plan_ && field == wanted_ ? *guarded_plan_ : plan_;
-  Combination combination = combine(plan, stacks_[field], terms, regions_, solution.fields[field]);
-  if (field == wanted_ && saved_ == nullptr) solution.findings = findings_of(plan, solution.fields[field]);
+  Combination combination = combine(plan_, stacks_[field], terms, regions_, solution.fields[field]);
+  if (field == wanted_ && saved_ == nullptr) solution.findings = findings_of(plan_, solution.fields[field]);
   return combination;
 }
 
@@ -121,11 +132,12 @@ Map Separator::publish(Map map) const {
 }
 
 Separation Separator::run() {
+  add_sources();
   Solution solution;
   if (saved_ != nullptr) {
     solution = *saved_;
   } else {
-    solution = {options_, plan_.choice, describe_instrument(sky_), {}, {}, regions_.labels, {}};
+    solution = {options_, plan_.choice, describe_instrument(sky_), {}, {}, regions_.labels, {}, sources_};
     solution.fields.resize(stacks_.size());
     for (const Channel& channel : sky_.channels) {
       if (!channel.is_template) solution.bandpasses.push_back(channel.bandpass);

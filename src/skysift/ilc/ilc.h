@@ -38,7 +38,7 @@ class Separator {
   void fit_to(Sky simulation);
 
   /// Adds a network's estimate of the field as one more channel, whose weight is the guard.
-  /// `pixels` are needed if the stack has them.
+  /// `pixels` are needed if the stack has them. Call it once, after `fit_to`.
   void add_network(Modes modes, Pixels pixels);
 
   Separation run();
@@ -48,6 +48,7 @@ class Separator {
 
  private:
   std::vector<Stack> stacks_of(const Sky& sky) const;
+  void add_sources();
   Combination combine_field(int field, Solution& solution) const;
 
   Sky sky_;
@@ -56,7 +57,7 @@ class Separator {
   std::vector<Stack> stacks_;
   int wanted_;
   Plan plan_;
-  std::optional<Plan> guarded_plan_;
+  std::optional<Sources> sources_;
   std::vector<std::pair<std::vector<Stack>, double>> terms_;
   Regions regions_;
 };

@@ -15,8 +15,8 @@ BandChoice choose_bands(const Sky& sky, const Stack& stack, Domain domain) {
   const double fraction = observed_fraction(stack);
   if (domain == Domain::kHarmonic) {
     if (!given.edges.empty() && given.widths.empty()) return given;
-    const double ratio = stack.basis->lmax > 0 && stack.grid->curved() ? 1.25 : knob("hr", 1.45);
-    return {{}, {}, geometric_steps(*stack.basis, std::max(knob("hl", 24), 4.0 * stack.size()) / fraction, ratio), {}};
+    const double ratio = stack.grid->curved() ? 1.25 : knob("hr", 1.5);
+    return {{}, {}, geometric_steps(*stack.basis, std::max(knob("hl", 60), 4.0 * stack.size()) / fraction, ratio), {}};
   }
   if (domain != Domain::kNeedlet) return {};
   if (!given.fwhm_arcmin.empty() || !given.peaks.empty() || !given.edges.empty()) return given;
@@ -116,6 +116,7 @@ bool Plan::restricted(int band) const {
 Plan make_plan(const Sky& sky, const Stack& stack, const IlcOptions& options) {
   Plan plan;
   plan.options = options;
+  plan.channels = stack.size();
   plan.choice = choose_bands(sky, stack, options.domain);
   plan.windows = make_bands(plan.choice, stack.basis->lmax);
   if (!options.textbook && plan.size() * (stack.size() - 1) > kMaxCoefficients) {
@@ -151,20 +152,19 @@ Plan make_plan(const Sky& sky, const Stack& stack, const IlcOptions& options) {
   return plan;
 }
 
-void add_guard(Plan& plan) {
+void add_channel(Plan& plan, double response, double scale) {
   const Index n = plan.scale.rows();
-  const auto extend = [&](Vector& response, double value) {
-    response.conservativeResize(n + 1);
-    response[n] = value;
+  const auto extend = [&](Vector& responses, double value) {
+    responses.conservativeResize(n + 1);
+    responses[n] = value;
   };
   const double relative_error = plan.response_error.col(0).norm() / plan.shared[0].response.norm();
-  for (Constraint& constraint : plan.shared) extend(constraint.response, constraint.value);
-  for (Vector& response : plan.nulled) extend(response, 0);
+  for (Constraint& constraint : plan.shared) extend(constraint.response, response * constraint.value);
+  for (Vector& responses : plan.nulled) extend(responses, 0);
   plan.scale.conservativeResize(n + 1, Eigen::NoChange);
-  plan.scale.row(n).setOnes();
+  plan.scale.row(n).setConstant(scale);
   plan.response_error.conservativeResize(n + 1, Eigen::NoChange);
-  plan.response_error.row(n).setConstant(relative_error);
-  plan.guarded = true;
+  plan.response_error.row(n).setConstant(response * relative_error);
 }
 
 }  // namespace skysift

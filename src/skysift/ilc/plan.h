@@ -25,7 +25,10 @@ struct Plan {
 
   std::vector<double> ghz;  ///< of each channel; none if some are templates
 
-  /// Whether the last channel is a network's estimate, to be guarded against.
+  /// The sky's own channels may be followed by templates of bright sources, and then by a
+  /// network's estimate, whose weight is the guard.
+  int channels = 0;
+  int source_templates = 0;
   bool guarded = false;
 
   int size() const { return count(windows); }
@@ -46,8 +49,9 @@ StackOptions stack_options(const Sky& sky, const IlcOptions& options);
 /// Refuses constraints that some band cannot meet, with the band and the constraints named.
 Plan make_plan(const Sky& sky, const Stack& stack, const IlcOptions& options);
 
-/// Adds a last channel that holds a network's estimate.
-void add_guard(Plan& plan);
+/// Adds a channel that meets every deprojection. With a `response` of 1 it is an estimate of the
+/// signal; with 0 it is signal-free. `scale` is the size of its weight.
+void add_channel(Plan& plan, double response, double scale);
 
 Bands make_bands(const BandChoice& choice, int lmax);
 

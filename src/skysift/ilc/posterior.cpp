@@ -34,7 +34,7 @@ Prior::Prior(Vector mean, Matrix precision, double odds)
       precision_(std::move(precision)),
       log_weight_(std::log(odds) + half_log_determinant(precision_.llt())) {}
 
-Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likelihood>& bands) {
+Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likelihood>& bands, const Vector& shares) {
   const Index p = bands[0].pull.size();
   const Index size = p * count(bands);
   Matrix data = Matrix::Zero(size, size);
@@ -49,10 +49,15 @@ Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likeliho
   Eigen::LLT<Matrix> cholesky(size);
   for (int k = 0; k < count(priors); ++k) {
     const Prior& prior = priors[k];
+    if (shares.size() > 0 && shares[k] < 1e-3) continue;
     cholesky.compute(prior.precision() + data);
     if (cholesky.info() != Eigen::Success || !std::isfinite(prior.log_weight())) continue;
     const Vector shift = cholesky.solve(pull - data * prior.mean());
     means.col(k) = prior.mean() + shift;
+    if (shares.size() > 0) {
+      evidence[k] = std::log(shares[k]);
+      continue;
+    }
     if (centre.size() == 0) {
       centre = means.col(k);
     }
@@ -64,9 +69,9 @@ Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likeliho
   if (!std::isfinite(evidence.maxCoeff())) {
     refuse("the channels' covariance is singular or not finite; check their units");
   }
-  Vector shares = (evidence.array() - evidence.maxCoeff()).max(-700).exp();
-  shares /= shares.sum();
-  return {(means * shares).reshaped(p, count(bands)), shares};
+  Vector found = (evidence.array() - evidence.maxCoeff()).max(-700).exp();
+  found /= found.sum();
+  return {(means * found).reshaped(p, count(bands)), found};
 }
 
 }  // namespace skysift

@@ -41,7 +41,8 @@ struct Posterior {
   Vector shares;  ///< each prior's probability, given the data
 };
 
-/// Combines a mixture of priors with each band's likelihood. The evidence decides among the priors.
-Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likelihood>& bands);
+/// Combines a mixture of priors with each band's likelihood. The evidence decides among the priors,
+/// unless their `shares` are given.
+Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likelihood>& bands, const Vector& shares = {});
 
 }  // namespace skysift

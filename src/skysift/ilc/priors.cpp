@@ -34,18 +34,22 @@ Matrix interpolation(const Vector& from, const Vector& to) {
   return result;
 }
 
-/// A random walk in log ell. Over one e-fold, each direction's drift would change the variance of
-/// the map by the fraction `rate`.
+/// The precision of a random walk in log ell, with a variance of 1 over an e-fold.
+Matrix random_walk(const Vector& ell) {
+  Matrix walk = Matrix::Zero(ell.size(), ell.size());
+  for (Index j = 0; j + 1 < ell.size(); ++j) {
+    walk.block<2, 2>(j, j) += Eigen::Matrix2d({{1, -1}, {-1, 1}}) / std::max(0.01, std::log(ell[j + 1] / ell[j]));
+  }
+  return walk;
+}
+
+/// Moderate weights that drift from band to band. Over one e-fold of ell, each direction's drift
+/// would change the variance of the map by the fraction `rate`.
 Gaussian drifting(const PriorInputs& inputs, double rate) {
   const Index bands = inputs.ell.size();
   const Index p = inputs.shape.rows();
-  Matrix walk = Matrix::Zero(bands, bands);
-  for (Index j = 0; j + 1 < bands; ++j) {
-    const double stiffness = 1 / std::max(0.01, std::log(inputs.ell[j + 1] / inputs.ell[j]));
-    walk.block<2, 2>(j, j) += stiffness * Eigen::Matrix2d({{1, -1}, {-1, 1}});
-  }
   const double ridge = 1 / square(kTypicalWeight);
-  return {Vector::Zero(bands * p), kronecker(walk, inputs.shape / rate + ridge * identity(p)) +
+  return {Vector::Zero(bands * p), kronecker(random_walk(inputs.ell), inputs.shape / rate + ridge * identity(p)) +
                                        ridge / static_cast<double>(bands) * identity(bands * p)};
 }
 
@@ -62,43 +66,75 @@ Gaussian in_bands(const WeightPrior& prior, const PriorInputs& inputs) {
   return {mean.reshaped(), inverse(covariance)};
 }
 
-/// Gives each band one more coefficient, about `mean`; half its variance is shared by all bands.
-Prior with_amplitude(const Gaussian& linear, Index bands, double mean, double rms, double odds) {
-  const Index p = linear.mean.size() / bands;
+/// What a prior expects of the coefficients beyond the channels'.
+struct Added {
+  double source_rms;
+  double amplitude;
+  double amplitude_rms;
+};
+
+/// Appends the added coefficients to each band's. They too drift from band to band.
+Prior extended(const Gaussian& linear, const PriorInputs& inputs, const Added& added, double odds) {
+  const Index bands = inputs.ell.size();
+  const Index p = inputs.shape.rows();
+  const Index all = p + inputs.source_templates + (inputs.guarded ? 1 : 0);
   std::vector<Index> old;
-  for (Index i = 0; i < bands * p; ++i) old.push_back(i + i / p);
-  const auto added = Eigen::seqN(p, bands, p + 1);
-  Vector means = Vector::Constant(bands * (p + 1), mean);
-  Matrix precision = Matrix::Zero(means.size(), means.size());
-  means(old) = linear.mean;
+  for (Index i = 0; i < bands * p; ++i) old.push_back(i / p * all + i % p);
+  Vector mean = Vector::Zero(bands * all);
+  Matrix precision = Matrix::Zero(mean.size(), mean.size());
+  mean(old) = linear.mean;
   precision(old, old) = linear.precision;
-  precision(added, added) = inverse(square(rms) / 2 * (identity(bands) + Matrix::Ones(bands, bands)));
-  return {means, precision, odds};
+  for (Index k = p; k < all; ++k) {
+    const bool network = k == p + inputs.source_templates;
+    const auto entries = Eigen::seqN(k, bands, all);
+    mean(entries).setConstant(network ? added.amplitude : 0);
+    const double rms = network ? added.amplitude_rms : added.source_rms;
+    const double step = rms * (network ? 0.7 : 0.3);
+    precision(entries, entries) = random_walk(inputs.ell) / square(step) + identity(bands) / (square(rms) * static_cast<double>(bands));
+  }
+  return {mean, precision, odds};
+}
+
+/// The network's estimate stands, but for changes whose power in each band and direction is the
+/// fraction `doubt` of the correction's own.
+Prior trusting(const Gaussian& familiar, const PriorInputs& inputs, double doubt, double odds) {
+  const Index p = inputs.shape.rows();
+  const Index all = inputs.covariances[0].rows();
+  Vector mean = Vector::Zero(all * inputs.ell.size());
+  Matrix precision = identity(mean.size());
+  for (Index j = 0; j < inputs.ell.size(); ++j) {
+    mean.segment(j * all, p) = familiar.mean.segment(j * p, p);
+    mean[j * all + all - 1] = 1;
+    const Matrix& covariance = inputs.covariances[j];
+    const double correction = covariance(all - 1, all - 1);
+    if (correction > 0) precision.block(j * all, j * all, all, all) += covariance / (doubt * correction);
+  }
+  return {mean, precision, odds};
 }
 
 }  // namespace
 
 std::vector<Prior> band_priors(const PriorInputs& inputs) {
-  const Index bands = inputs.ell.size();
+  const double sources = knob("srms", 2);
+  const Added doubting{sources, 0, 0.5};
   std::vector<Prior> priors;
-  const auto add = [&](const Gaussian& linear, double amplitude, double rms, double odds) {
-    priors.push_back(inputs.guarded ? with_amplitude(linear, bands, amplitude, rms, odds)
-                                    : Prior(linear.mean, linear.precision, odds));
-  };
   if (inputs.learnt != nullptr) {
     const Gaussian familiar = in_bands(*inputs.learnt, inputs);
-    const auto scaled = [&](double variance) { return Gaussian{familiar.mean, familiar.precision / variance}; };
+    const auto add = [&](double variance, const Added& added, double odds) {
+      priors.push_back(extended({familiar.mean, familiar.precision / variance}, inputs, added, odds));
+    };
     if (inputs.guarded) {
-      add(scaled(knob("gv", 0.003)), 1, 0.03, knob("godds", 100));
-      add(scaled(0.1), 1, 0.2, 10);
+      priors.push_back(trusting(familiar, inputs, knob("d1", 3e-4), knob("godds", 1000)));
+      priors.push_back(trusting(familiar, inputs, knob("d2", 1e-2), knob("godds2", 100)));
+      add(0.5, {0.1, 1, 0.1}, 10);
     }
-    add(scaled(1), 0.5, 0.5, inputs.guarded ? 2 : 100);
-    add(scaled(10), 0.5, 0.5, 2);
+    add(1, {sources, 0.5, 0.5}, inputs.guarded ? 3 : 100);
+    add(10, {sources, 0.5, 0.5}, 3);
   }
-  if (inputs.theory) add(in_bands(*inputs.theory, inputs), 0, 0.5, knob("todds", 10));
-  for (const double rate : {1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5}) {
-    add(drifting(inputs, rate), 0, 0.5, 1);
-    if (bands == 1) break;
+  if (inputs.theory) priors.push_back(extended(in_bands(*inputs.theory, inputs), inputs, {knob("trms", 0.01), 0, 0.5}, knob("todds", 10)));
+  for (const double rate : {1.0, 3e-2, 1e-3, 3e-5}) {
+    priors.push_back(extended(drifting(inputs, rate), inputs, doubting, 1));
+    if (inputs.ell.size() == 1) break;
   }
   return priors;
 }

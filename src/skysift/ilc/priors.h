@@ -16,8 +16,13 @@ struct PriorInputs {
   const WeightPrior* learnt = nullptr;
   std::optional<WeightPrior> theory;
 
-  /// Whether each band has one more coefficient: the amplitude of a network's correction.
+  /// Each band has further coefficients: one for each template of sources, and if it is guarded,
+  /// the amplitude of a network's correction.
+  int source_templates = 0;
   bool guarded = false;
+
+  /// If guarded: each band's covariance of all its signal-free maps, the correction last.
+  std::vector<Matrix> covariances;
 };
 
 /// A mixture of priors on every band's coefficients.

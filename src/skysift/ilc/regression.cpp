@@ -25,21 +25,23 @@ bool has_partial(const Plan& plan, int band) {
 
 /// The split of the real channels under the shared constraints.
 Split shared_split(const Plan& plan) {
-  Vector scale = plan.scale.rowwise().maxCoeff();
+  Vector scale = plan.scale.topRows(plan.channels).rowwise().maxCoeff();
   scale = (scale.array() > 0).select(scale, scale.maxCoeff());
   std::vector<Constraint> constraints = plan.shared;
-  const Index n = scale.size() - (plan.guarded ? 1 : 0);
-  for (Constraint& constraint : constraints) constraint.response.conservativeResize(n);
-  return make_split(constraints, scale.head(n));
+  for (Constraint& constraint : constraints) constraint.response.conservativeResize(plan.channels);
+  return make_split(constraints, scale);
 }
 
-/// Gives a split one more direction: from the prior's mean weights to the network's estimate.
-Split with_network(const Split& linear, const Vector& mean) {
-  const auto [n, p] = std::pair(linear.free.rows(), linear.free.cols());
-  Split split{Vector::Zero(n + 1), Matrix::Zero(n + 1, p + 1)};
+/// Gives a band's split one more direction for each source template, and one that leads from the
+/// prior's mean weights to the network's estimate.
+Split with_added_channels(const Split& linear, const Plan& plan, int band, const Matrix& prior_weights) {
+  const Index n = plan.channels;
+  const Index added = plan.scale.rows() - n;
+  Split split{Vector::Zero(n + added), Matrix::Zero(n + added, linear.free.cols() + added)};
   split.reference.head(n) = linear.reference;
-  split.free.topLeftCorner(n, p) = linear.free;
-  split.free.col(p) << -mean, 1;
+  split.free.topLeftCorner(n, linear.free.cols()) = linear.free;
+  split.free.bottomRightCorner(added, added).diagonal() = plan.scale.col(band).tail(added);
+  if (plan.guarded) split.free.rightCols(1).topRows(n) = -prior_weights.col(band);
   return split;
 }
 
@@ -79,12 +81,13 @@ Vector textbook_weights(const Plan& plan, int band, const Split& split, const Ma
 
 Regression::Regression(const Plan& plan, const std::vector<Sample>& whole)
     : plan_(plan), whole_(whole), restrictions_(plan.size()), variance_(Vector::Zero(plan.size())) {
-  PriorInputs inputs{shared_split(plan), plan.ell, {}, plan.options.prior ? &*plan.options.prior : nullptr, {}, plan.guarded};
+  PriorInputs inputs{shared_split(plan), plan.ell, {}, plan.options.prior ? &*plan.options.prior : nullptr, {}, plan.source_templates, plan.guarded, {}};
+  const Matrix prior_weights = plan.guarded ? mean_weights(*inputs.learnt, plan.ell) : Matrix();
   const Index p = inputs.split.free.cols();
   inputs.shape = Matrix::Zero(p, p);
   double modes = 1e-300;
   for (int j = 0; j < plan.size(); ++j) {
-    splits_.push_back(plan.guarded ? with_network(inputs.split, mean_weights(*inputs.learnt, plan.ell).col(j)) : inputs.split);
+    splits_.push_back(with_added_channels(inputs.split, plan, j, prior_weights));
     if (plan.restricted(j)) restrictions_[j] = plan.split(j);
     if (!(whole[j].modes > 0)) continue;
     const auto [rough, variance] = rough_weights(plan, j, whole[j]);
@@ -99,16 +102,25 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole)
   inputs.shape = axes.eigenvalues().cwiseMax(0).asDiagonal();
   inputs.split.free *= axes.eigenvectors();
   for (Split& split : splits_) split.free.leftCols(p) *= axes.eigenvectors();
-  if (!plan.ghz.empty()) inputs.theory = galactic_prior(plan.ghz, inputs.split);
+  if (const Vector& powers = axes.eigenvalues(); !plan.ghz.empty() && p > 1 && powers.maxCoeff() > 0) {
+    inputs.theory = galactic_prior(plan.ghz, inputs.split, powers.minCoeff() / powers.maxCoeff());
+  }
+  if (plan.guarded) {
+    for (int j = 0; j < plan.size(); ++j) {
+      const Matrix& free = splits_[j].free;
+      const bool seen = whole[j].modes > 0;
+      inputs.covariances.push_back(seen ? Matrix(free.transpose() * whole[j].covariance * free) : Matrix::Zero(free.cols(), free.cols()));
+      // Needlet bands are maps of their own, whose variances do not compare.
+      if (plan.options.domain == Domain::kHarmonic) judging_floor_ += knob("floor", 3) * whole[j].modes / modes * inputs.covariances[j].reshaped().tail(1)[0];
+    }
+  }
   priors_ = band_priors(inputs);
 
   // Priors that the data rule out by far would only cost time in every fold.
-  std::vector<Likelihood> bands;
-  for (int j = 0; j < plan.size(); ++j) bands.push_back(band_likelihood(j, whole[j], variance_[j]));
-  const Vector shares = posterior(priors_, bands).shares;
+  const Vector shares = posterior(priors_, likelihoods(whole, judging_floor_)).shares;
   std::vector<Prior> kept;
   for (int k = 0; k < count(priors_); ++k) {
-    if (shares[k] > 1e-9) kept.push_back(std::move(priors_[k]));
+    if (shares[k] > 1e-6) kept.push_back(std::move(priors_[k]));
   }
   priors_ = std::move(kept);
 }
@@ -123,11 +135,17 @@ Likelihood Regression::band_likelihood(int band, const Sample& sample, double va
   return likelihood(splits_[band], sample, variance, (signal * plan_.response_error.col(band)).cwiseAbs2());
 }
 
+std::vector<Likelihood> Regression::likelihoods(const std::vector<Sample>& samples, double floor) const {
+  std::vector<Likelihood> bands;
+  for (int j = 0; j < plan_.size(); ++j) bands.push_back(band_likelihood(j, samples[j], variance_[j] + floor));
+  return bands;
+}
+
 Matrix Regression::coefficients(const std::vector<Sample>& samples) const {
   if (priors_.empty()) return Matrix::Zero(splits_[0].free.cols(), plan_.size());
-  std::vector<Likelihood> bands;
-  for (int j = 0; j < plan_.size(); ++j) bands.push_back(band_likelihood(j, samples[j], variance_[j]));
-  return posterior(priors_, bands).beta;
+  const bool judged = judging_floor_ > 0 && priors_.size() > 1;
+  const Vector shares = judged ? posterior(priors_, likelihoods(samples, judging_floor_)).shares : Vector();
+  return posterior(priors_, likelihoods(samples, 0), shares).beta;
 }
 
 Regression::Refiner::Refiner(const Regression& regression, int band, const Vector& beta)
@@ -137,9 +155,17 @@ Regression::Refiner::Refiner(const Regression& regression, int band, const Vecto
 
 Vector Regression::Refiner::operator()(const Sample& sample) const {
   if (priors_.empty() || sample.modes < 3.0 * static_cast<double>(beta_.size())) return beta_;
-  // The variance that the band's own weights leave here errs on the side of caution.
-  const double variance = variance_of(regression_->splits_[band_].weights(beta_), sample.covariance);
-  return posterior(priors_, {regression_->band_likelihood(band_, sample, variance)}).beta;
+  // The variance that the band's own weights leave here errs on the side of caution. Where they
+  // do badly, it is measured again with the better ones.
+  Vector beta = beta_;
+  double variance = std::numeric_limits<double>::infinity();
+  for (int pass = 0; pass < 4; ++pass) {
+    const double left = variance_of(regression_->splits_[band_].weights(beta), sample.covariance);
+    if (left > 0.7 * variance) break;
+    variance = left;
+    beta = posterior(priors_, {regression_->band_likelihood(band_, sample, variance)}).beta;
+  }
+  return beta;
 }
 
 Vector Regression::weights(int band, const Vector& beta, const Matrix& covariance) const {

@@ -37,6 +37,7 @@ class Regression {
 
  private:
   Likelihood band_likelihood(int band, const Sample& sample, double variance) const;
+  std::vector<Likelihood> likelihoods(const std::vector<Sample>& samples, double floor) const;
   Matrix shape(int band, const Sample& sample) const;
 
   const Plan& plan_;
@@ -45,6 +46,10 @@ class Regression {
   std::vector<std::optional<Split>> restrictions_;
   Vector variance_;  // of the signal and residual in each band
   std::vector<Prior> priors_;
+
+  // A band that holds neither signal nor much error is measured very well, and matters little. This
+  // variance is added to every band when the guard judges a network, so that such bands do not.
+  double judging_floor_ = 0;
 };
 
 /// Rough weights for a band, and the variance that they leave. They are held back enough that they

@@ -96,6 +96,7 @@ Record Solution::to_record() const {
       if (band.cells) record.put(std::format("field{}_cells{}", f, j), rings_to_matrix(*band.cells));
     }
   }
+  if (sources) sources->store(record);
   if (!regions.empty()) record.floats["regions"] = {{regions.size()}, regions};
   return record;
 }
@@ -127,6 +128,7 @@ Solution Solution::from_record(const Record& record) {
   }
   if (solution.fields.size() != (solution.options.field == Field::kT ? 1 : 2)) refuse("the weights lack a field");
   if (record.floats.contains("regions")) solution.regions = record.floats.at("regions").values;
+  solution.sources = Sources::from_record(record);
   return solution;
 }
 

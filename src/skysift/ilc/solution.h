@@ -1,7 +1,7 @@
 #pragma once
 
 #include "skysift/core/record.h"
-#include "skysift/ilc/plan.h"
+#include "skysift/ilc/sources.h"
 
 namespace skysift {
 
@@ -21,6 +21,7 @@ struct Solution {
   std::vector<std::vector<BandWeights>> fields;  ///< T, or E and B; a field not needed is empty
   Map regions;                                   ///< each pixel's, for that domain
   Json findings;                                 ///< mean weights and sensitivities, by band
+  std::optional<Sources> sources;
 
   /// The mean response of each band (or region) to a unit amplitude of any spectrum.
   std::vector<double> response(const Spectrum& spectrum) const;

@@ -1,5 +1,7 @@
 #include "skysift/ilc/theory.h"
 
+#include <Eigen/Cholesky>
+
 #include "skysift/ilc/priors.h"
 #include "skysift/physics/radiation.h"
 
@@ -24,17 +26,18 @@ Vector response(const std::vector<double>& ghz, Law law) {
 
 }  // namespace
 
-WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split) {
+WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split, double faintest) {
   const Index n = count(ghz);
-  std::vector<Matrix> samples;
+  std::vector<Matrix> covariances;
+  std::vector<double> brightest;
+  double explained = 0;
   for (int sky = 0; sky < kSkies; ++sky) {
     const double beta = spread(sky, 0, 1.35, 1.8);
     const double kelvin = spread(sky, 1, 15, 25);
     const double index = spread(sky, 2, -3.3, -2.7);
     const double synchrotron = std::pow(10, spread(sky, 3, -1.5, 0));  // over dust, at 100 GHz
     const double variation = std::pow(10, spread(sky, 4, -0.5, 0.5));
-    const double noise = std::pow(10, spread(sky, 5, knob("n0", -5), knob("n1", -3)));
-    Matrix covariance = square(noise) * Matrix::Identity(n, n);
+    Matrix covariance = Matrix::Zero(n, n);
     const auto add = [&](auto law) {
       const Vector one = response(ghz, law);
       covariance += one * one.transpose();
@@ -44,7 +47,15 @@ WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split) {
       add([&](double nu) { return modified_black_body(nu, 100, beta, kelvin * (1 + 0.08 * sign)); });
       add([&](double nu) { return synchrotron * std::pow(nu / 100, index + 2 + 0.1 * sign); });
     }
-    samples.emplace_back(solve(split, covariance, Vector::Zero(n)));
+    const Vector powers = (split.free.transpose() * covariance * split.free).ldlt().vectorD();
+    covariances.push_back(covariance);
+    brightest.push_back(powers.maxCoeff());
+    explained = std::max(explained, powers.minCoeff() / powers.maxCoeff());
+  }
+  std::vector<Matrix> samples;
+  for (int sky = 0; sky < kSkies; ++sky) {
+    const double noise = std::max(faintest - explained, 1e-12) * brightest[sky];
+    samples.emplace_back(solve(split, covariances[sky], Vector::Zero(n), noise));
   }
   return learn_prior(Vector::Ones(1), samples);
 }

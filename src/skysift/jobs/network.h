@@ -1,5 +1,6 @@
 #pragma once
 
+#include "skysift/core/library.h"
 #include "skysift/core/log.h"
 #include "skysift/jobs/maps.h"
 
@@ -22,15 +23,14 @@ struct CleanJob {
 };
 
 /// The jobs that need LibTorch. They live in libskysift_learn, which `network_jobs` loads only
-/// when one is wanted, since loading LibTorch takes longer than a small ILC.
+/// when one is wanted.
 struct NetworkJobs {
   void (*train)(const TrainJob& job, const Stopwatch& clock);  ///< the budget counts from `clock`
   void (*clean)(const CleanJob& job);
 };
 
-const NetworkJobs& network_jobs();
-
-/// The folder that holds skysift's libraries.
-Path library_folder();
+inline const NetworkJobs& network_jobs() {
+  return *static_cast<const NetworkJobs*>(load_object("libskysift_learn.so", "skysift_network_jobs"));
+}
 
 }  // namespace skysift

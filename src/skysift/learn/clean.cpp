@@ -125,7 +125,7 @@ Json describe(const Model& model, const std::vector<Calibration>& calibrations, 
   Json json = {{"distance_from_training", distances[distances.size() / 2]}};
   const std::array<const char*, kScales> names = {"fine", "medium", "coarse"};
   for (int band = 0; band < kScales; ++band) json["shares"][names.at(band)] = to_list(shares.segment(band * p, p));
-  if (model.polarized) json["shares"]["stokes"] = shares.tail(1)[0];
+  json["shares"][model.polarized ? "stokes" : "joint"] = shares.tail(1)[0];
   return json;
 }
 
@@ -168,7 +168,7 @@ void offer_to_guard(Separator& separator, const Model& model, const Map& correct
   const Stack& stack = separator.stack();
   Modes modes = prior_estimate(model, stack);
   Map pixels;
-  if (!stack.pixels.empty()) {
+  if (!stack.pixels.empty() && stack.grid->curved()) {
     pixels = stack.to_map(modes, model.options.prior->mean.rightCols(1));
     array(pixels) -= array(correction);
   }

@@ -15,6 +15,17 @@ nets::Batch on_device(const nets::Batch& batch, at::Device device) {
           batch.target.to(device), batch.weight.to(device)};
 }
 
+/// One sky behind another. Polarized examples share their weights and whitening, so their sum is an
+/// example too: of layers along the line of sight, which a training set may lack.
+nets::Batch layered(const nets::Batch& front, const nets::Batch& back, std::mt19937_64& random) {
+  const double angle = knob("mixa", 0.8) * std::pow(std::uniform_real_distribution()(random), 2) * (random() % 2 == 0 ? 1 : -1);
+  const auto mix = [&](const at::Tensor& a, const at::Tensor& b) {
+    return (a.to(at::kFloat) * std::cos(angle)).add_(b, std::sin(angle));
+  };
+  const at::Tensor target = mix(front.target, back.target);
+  return {{mix(front.input.planes, back.input.planes), front.input.context}, target, 1 / (target.square().mean().view(1) + 1e-20)};
+}
+
 }  // namespace
 
 Pool::Pool(const Model& model, const PatchSet& set, Index first, Index size, Index stride)
@@ -50,20 +61,23 @@ nets::Batch Pool::sample(std::mt19937_64& random, int examples, int crop, at::De
   std::array<std::vector<at::Tensor>, 4> parts;
   for (int i = 0; i < examples; ++i) {
     nets::Batch one = held_[random() % held_.size()];
+    if (model_.polarized && std::uniform_real_distribution()(random) < knob("mixp", 0.5)) {
+      one = layered(one, held_[random() % held_.size()], random);
+    }
     for (const int axis : {-2, -1}) {
       const int64_t length = std::min<int64_t>(crop, one.target.size(axis));
       const auto start = static_cast<int64_t>(random() % (one.target.size(axis) - length + 1));
       one.input.planes = one.input.planes.narrow(axis, start, length);
       one.target = one.target.narrow(axis, start, length);
     }
-    parts[0].push_back(one.input.planes.permute({0, 2, 3, 1}));
+    parts[0].push_back(one.input.planes.permute({0, 2, 3, 1}).to(at::kFloat));
     parts[1].push_back(one.input.context);
     parts[2].push_back(one.target);
     parts[3].push_back(one.weight);
   }
   const int symmetry = static_cast<int>(random() % 8);
   const nets::Shape shape = shape_of(model_);
-  const at::Tensor planes = at::cat(parts[0]).permute({0, 3, 1, 2}).to(at::kFloat);
+  const at::Tensor planes = at::cat(parts[0]).permute({0, 3, 1, 2});
   return on_device({{nets::transform_planes(planes, symmetry, shape), at::cat(parts[1])},
                     nets::transform_field(at::cat(parts[2]), symmetry, shape), at::cat(parts[3])}, device);
 }

@@ -5,6 +5,7 @@
 #include "skysift/core/parallel.h"
 #include "skysift/grid/binning.h"
 #include "skysift/grid/flat.h"
+#include "skysift/ilc/combine.h"
 #include "skysift/ilc/priors.h"
 #include "skysift/ilc/regression.h"
 

@@ -3,7 +3,6 @@
 #include <Eigen/Cholesky>
 
 #include "skysift/grid/binning.h"
-#include "skysift/ilc/combine.h"
 #include "skysift/ilc/priors.h"
 #include "skysift/ilc/regression.h"
 
@@ -179,14 +178,6 @@ Calibration calibrate(const Model& model, const Plan& plan, const Basis& basis, 
 
 Calibration calibrate(const Model& model, const Vector& weights) {
   return {model.recipe == Recipe::kDirect ? Vector::Zero(weights.size()) : weights, model.whitening, {}, model.residual_scale};
-}
-
-Modes combine_bands(const Stack& stack, const Bands& bands, const Matrix& weights) {
-  if (weights.cols() == 1) return stack.combine(weights);
-  if (weights.cols() != count(bands)) refuse("the saved weights are for other bands");
-  std::vector<BandWeights> by_band;
-  for (const auto& column : weights.colwise()) by_band.push_back({std::nullopt, column, column});
-  return combine_wedges(stack, bands, by_band);
 }
 
 Split paper_split(const Plan& plan, const Vector& weights) {

@@ -51,9 +51,6 @@ Matrix scale_covariances(const Model& model, const Plan& plan, const Basis& basi
 /// For each square block of `covariances`, the matrix that whitens it.
 Matrix whiten_blocks(const Matrix& covariances);
 
-/// The modes of a stack, combined with each top-hat band's weights (channels x bands).
-Modes combine_bands(const Stack& stack, const Bands& bands, const Matrix& weights);
-
 /// What a network is given. It is made from signal-free maps, except for the direct recipe, whose
 /// purpose is to show what is lost otherwise.
 class Features {

@@ -28,9 +28,9 @@ TrainOptions with_recipe_defaults(TrainOptions options, const Model& model) {
   if (options.recipe != Recipe::kDefault) {
     fill(32, 5, 32, 128);
   } else if (model.polarized) {  // E and B need a whole patch
-    fill(24, 3, 4, model.tile_side);
+    fill(24, 3, 2, model.tile_side);
   } else {
-    fill(24, 3, 16, 48);
+    fill(24, 3, 8, 48);
   }
   return options;
 }

@@ -109,8 +109,17 @@ Map weighted_sum(const std::vector<MapView>& maps, const Vector& weights) {
   return result;
 }
 
+void Stack::add(Modes channel, double signal_response, Pixels map) {
+  modes.push_back(std::move(channel));
+  if (!pixels.empty()) pixels.push_back(std::move(map));
+  response.conservativeResize(size() + 1);
+  to_uk.conservativeResize(size());
+  response[size() - 1] = signal_response;
+  to_uk[size() - 1] = 1;
+}
+
 std::pair<Pixels, double> Stack::channel_map(int i) const {
-  if (!pixels.empty()) return {pixels[i], to_uk[i]};
+  if (!pixels.empty() && !pixels[i].empty()) return {pixels[i], to_uk[i]};
   return {Pixels(grid->to_map(modes[i], *basis)), 1};
 }
 
@@ -131,13 +140,18 @@ Modes Stack::combine_by_multipole(const Matrix& weights) const {
 }
 
 Map Stack::to_map(Modes combination, const Vector& finest) const {
-  if (pixels.empty()) return grid->to_map(combination, *basis);
-  const Modes direct = combine(finest);
+  // Cosines up to the grid's lmax miss nothing.
+  if (pixels.empty() || !grid->curved()) return grid->to_map(combination, *basis);
+  Vector weights = finest;
+  std::vector<MapView> maps;
+  for (int i = 0; i < size(); ++i) {
+    maps.push_back(pixels[i].values);
+    if (pixels[i].empty()) weights[i] = 0;
+  }
+  const Modes direct = combine(weights);
   array(combination) -= array(direct);
   const Map difference = grid->to_map(combination, *basis);
-  std::vector<MapView> maps;
-  for (const Pixels& channel : pixels) maps.push_back(channel.values);
-  Map map = weighted_sum(maps, finest.cwiseProduct(to_uk));
+  Map map = weighted_sum(maps, weights.cwiseProduct(to_uk));
   array(map) += array(difference);
   return map;
 }

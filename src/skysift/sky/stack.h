@@ -29,6 +29,9 @@ struct Stack {
 
   int size() const { return count(response); }
 
+  /// Appends a channel that was made from the others. Its map may be left out.
+  void add(Modes channel, double signal_response, Pixels map = {});
+
   /// Channel i as a map: its pixels and their factor to uK_CMB.
   std::pair<Pixels, double> channel_map(int i) const;
 

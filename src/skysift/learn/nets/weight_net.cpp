@@ -23,6 +23,12 @@ Tensor scalar_part(const Tensor& q, const Tensor& u, int spin) {
   return at::fft_irfft2(turned, size).narrow(-2, 0, q.size(-2)).narrow(-1, 0, q.size(-1));
 }
 
+/// Joins images along their channels, which stay the fastest axis.
+Tensor channels_last(std::vector<Tensor> parts) {
+  for (Tensor& part : parts) part = part.permute({0, 2, 3, 1}).contiguous();
+  return at::cat(parts, 3).permute({0, 3, 1, 2});
+}
+
 class WeightNet : public Network {
  public:
   WeightNet(const Shape& shape, uint64_t seed) : Network(seed), shape_(shape), scalars_(kBands * shape.maps) {
@@ -39,7 +45,7 @@ class WeightNet : public Network {
     }
     add_conv("pixel1", shape.width, shape.width, 1);
     add_conv("pixel2", shape.width, shape.width, 1);
-    add_conv("out", shape.width, scalars_ + (polarized() ? shape.maps : 0), 1, 0.05);
+    add_conv("out", shape.width, scalars_ + (polarized() ? shape.maps : 1), 1, 0.05);
     if (polarized()) return;
     add_linear("context1", shape.context, kContextWidth);
     add_linear("context2", kContextWidth, kContextWidth);
@@ -50,8 +56,12 @@ class WeightNet : public Network {
     const int64_t rows = planes.size(2);
     const int64_t columns = planes.size(3);
     if (!polarized()) {
+      // The last output is a plain amount rather than a weight. Its multiplier is nearly 1, but is
+      // linear in `planes` as the others are.
+      const Tensor power = (input.planes * input.planes).sum(1, true);
+      const Tensor along = (planes.is_same(input.planes) ? power : (input.planes * planes).sum(1, true)) / (power + 1);
       const Tensor found = weights(scalar_features(input.planes), input.context);
-      return found.narrow(2, 0, rows).narrow(3, 0, columns) * planes;
+      return found.narrow(2, 0, rows).narrow(3, 0, columns) * channels_last({planes, along});
     }
     Tensor found = weights(stokes_features(pad_to(input.planes, kStokesStride)), {}) * 0.3;
     found = at::upsample_bilinear2d(found, {found.size(2) * kStokesStride, found.size(3) * kStokesStride}, false);
@@ -79,7 +89,7 @@ class WeightNet : public Network {
 
   Tensor scalar_features(const Tensor& planes) const {
     const Tensor maps = squash(planes);
-    return at::cat({maps, squash(pair_products(maps.narrow(1, 0, shape_.maps).contiguous())).contiguous(at::MemoryFormat::ChannelsLast)}, 1);
+    return channels_last({maps, squash(pair_products(maps.narrow(1, 0, shape_.maps).contiguous()))});
   }
 
   /// Local correlations and log powers, which do not depend on the angle of polarization.
