@@ -2,9 +2,8 @@
 #include "skysift/grid/sphere.h"
 
 #include <healpix_cxx/healpix_base.h>
-#include <healpix_cxx/weight_utils.h>
 
-#include <iostream>
+#include <Eigen/QR>
 #include <map>
 #include <mutex>
 
@@ -34,12 +33,39 @@ std::vector<Ring> cut(const std::vector<Ring>& whole, const std::optional<Box>& 
   return rings;
 }
 
+/// What to add to the weight of each northern ring so that multipoles up to 3 nside integrate
+/// exactly. Equal weights err only at the pole and where the cap meets the belt, so only the rings
+/// there are fitted. (HEALPix's own solver, over all rings, takes 10 s at nside 4096.)
+Vector ring_corrections(int nside) {
+  const Index n = nside;
+  Eigen::ArrayXd z(2 * n);
+  Eigen::ArrayXd share(2 * n);  // of the sphere, with the ring's southern twin
+  std::vector<Index> fitted;
+  for (Index i = 1; i <= 2 * n; ++i) {
+    const double t = static_cast<double>(i) / nside;
+    z[i - 1] = i < n ? 1 - t * t / 3 : (2 - t) * 2 / 3;
+    share[i - 1] = std::min(t, 1.0) * (i == 2 * n ? 1 : 2) / (3 * nside);
+    if (i <= 12 || std::abs(i - n) <= 6 || nside <= 32) fitted.push_back(i - 1);
+  }
+  Matrix design(3 * n / 2 + 1, count(fitted));
+  Vector error(design.rows());
+  Eigen::ArrayXd legendre = share;
+  Eigen::ArrayXd before = Eigen::ArrayXd::Zero(2 * n);
+  for (int ell = 0; ell <= 3 * nside; ++ell) {
+    if (ell % 2 == 0) {
+      design.row(ell / 2) = legendre(fitted).transpose();
+      error[ell / 2] = (ell == 0 ? 1 : 0) - legendre.sum();
+    }
+    before = (2 * ell + 1.0) / (ell + 1) * z * legendre - ell / (ell + 1.0) * before;
+    before.swap(legendre);
+  }
+  Vector corrections = Vector::Zero(2 * n);
+  corrections(fitted) = Vector(design.completeOrthogonalDecomposition().solve(error));
+  return corrections;
+}
+
 std::shared_ptr<const SphereGrid::Scheme> healpix_scheme(int nside) {
-  // With ring weights, one pass of analysis is accurate up to twice nside.
-  double residual = 0;
-  auto* const screen = std::cout.rdbuf(nullptr);  // HEALPix prints each iteration
-  const std::vector<double> weights = get_ringweights(nside, 3 * nside / 2 * 2, 1e-7, 200, residual);
-  std::cout.rdbuf(screen);
+  const Vector weights = ring_corrections(nside);
   const Healpix_Base2 base(nside, RING, SET_NSIDE);
   std::vector<Ring> rings;
   for (int i = 1; i < 4 * nside; ++i) {

@@ -90,7 +90,10 @@ std::vector<Modes> analyse_well(const Grid& grid, const std::vector<Pixels>& pla
   for (const Pixels& plane : planes) maps.push_back(plane.values);
   const Window all = all_pass(std::min(basis.lmax, grid.lmax()));
   std::vector<Modes> modes = grid.analyse(maps, basis, all);
-  if (count(all) - 1 <= grid.accurate_lmax()) return modes;
+  // One pass leaves errors at HEALPix's poles, which matter only where pixels are few.
+  constexpr int kSmall = 384;
+  const bool small = grid.curved() && grid.lmax() < kSmall;
+  if (count(all) - 1 <= (small ? grid.lmax() / 2 : grid.accurate_lmax())) return modes;
   std::vector<Map> missed = grid.synthesise(views(modes), basis, all);
   for (size_t i = 0; i < maps.size(); ++i) array(missed[i]) = array(maps[i]) - array(missed[i]);
   const std::vector<Modes> more = grid.analyse(views(missed), basis, all);
