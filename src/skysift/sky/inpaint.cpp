@@ -1,5 +1,7 @@
 #include "skysift/sky/inpaint.h"
 
+#include <map>
+
 #include "skysift/core/parallel.h"
 #include "skysift/grid/binning.h"
 #include "skysift/grid/fourier.h"
@@ -124,12 +126,13 @@ void fill_unequal_holes(Gathering& all, const Lender& lender, const std::vector<
   }
 }
 
-/// Takes a ground channel's untrusted Fourier modes from a channel that has them.
-void fill_fourier_cut(Gathering& all, const Sky& sky, const Lender& lender, int i) {
+/// Takes a ground channel's untrusted Fourier modes from a channel that has them. They are the
+/// modes of its own image, without the margin, in which stripes would stop short.
+void fill_fourier_cut(Gathering& all, const Sky& sky, const Lender& lender, int i, const Flags& holes) {
   const std::vector<int> donors = lender.donors(false);
   const auto donor = std::ranges::find_if(
       donors, [&](int j) { return sky.channels[j].fourier_cut == std::array{0.0, 0.0}; });
-  const Grid& grid = *all.grid;
+  const Grid& grid = *(sky.channels[i].grid->aligned(*all.grid) ? sky.channels[i] : sky.finest()).grid;
   const int rows = count(grid.rings());
   const int columns = grid.rings()[0].count;
   if (donor == donors.end() || grid.size() != static_cast<Index>(rows) * columns) {
@@ -141,7 +144,7 @@ void fill_fourier_cut(Gathering& all, const Sky& sky, const Lender& lender, int 
   edit(all.channels[i].planes, [&](Map& map, int k) {
     Map change = lent[k];
     array(change) -= array(own[k]);
-    HalfPlane waves = fourier(change, rows, columns);
+    HalfPlane waves = fourier(regrid_nearest(*all.grid, change, grid, 0), rows, columns);
     const int half = columns / 2 + 1;
     for (int wave = 0; wave < count(waves); ++wave) {
       const int row = wave / half;
@@ -149,9 +152,11 @@ void fill_fourier_cut(Gathering& all, const Sky& sky, const Lender& lender, int 
       const double ly = 2 * kPi * frequency(row, rows) / (rows * grid.row_spacing());
       if (std::abs(lx) >= cut_x && std::abs(ly) >= cut_y) waves[wave] = 0;
     }
-    change = inverse_fourier(std::move(waves), rows, columns);
+    change = regrid_nearest(grid, inverse_fourier(std::move(waves), rows, columns), *all.grid, 0);
     array(map) += array(change);
   });
+  punch(all.channels[i], holes);  // what filled them continued the untrusted modes
+  fill_around(*all.grid, all.channels[i], lent);
 }
 
 }  // namespace
@@ -195,6 +200,10 @@ void inpaint(Gathering& all, const Sky& sky, const StackOptions& options) {
     const Map keep = place(*sky.inpaint, *all.grid, output_frame(sky), 1, true);
     blind = blind || array(keep) < 0.5F;
   }
+  std::map<int, Flags> cut;  // the holes of channels that have a Fourier cut
+  for (int i = 0; i < count(sky.channels); ++i) {
+    if (sky.channels[i].fourier_cut != std::array{0.0, 0.0}) cut[i] = blind || holes_of(all.channels[i]);
+  }
   bool equal_holes = true;
   for (Gathered& channel : all.channels) {
     punch(channel, blind || holes_of(channel));
@@ -205,9 +214,7 @@ void inpaint(Gathering& all, const Sky& sky, const StackOptions& options) {
   } else {
     fill_unequal_holes(all, lender, donors);
   }
-  for (int i = 0; i < count(sky.channels); ++i) {
-    if (sky.channels[i].fourier_cut != std::array{0.0, 0.0}) fill_fourier_cut(all, sky, lender, i);
-  }
+  for (const auto& [i, holes] : cut) fill_fourier_cut(all, sky, lender, i, holes);
 }
 
 }  // namespace skysift
