@@ -1,5 +1,6 @@
 #pragma once
 
+#define HIGHFIVE_LOG_LEVEL 100  // its destructors would repeat failures that are reported already
 #include <highfive/H5File.hpp>
 #include <mutex>
 
@@ -18,6 +19,7 @@ inline std::recursive_mutex& hdf5_mutex() {
 template <class Work>
 auto with_hdf5(const Path& path, bool reading, Work&& work) {
   const std::scoped_lock lock(hdf5_mutex());
+  H5dont_atexit();  // its tidying at exit crashes on a file that could not be written
   const HighFive::SilenceHDF5 silence;
   try {
     return std::forward<Work>(work)();
@@ -49,7 +51,7 @@ class NewHdf5 {
   template <class Work>
   void write(Work work) {
     with_hdf5(path_, false, [&] {
-      if (!file_) file_.emplace(pending_.path().string(), HighFive::File::Truncate);
+      if (!file_) create();
       work(file_->getGroup("/"));
     });
   }
@@ -65,6 +67,15 @@ class NewHdf5 {
   static constexpr int kFormatVersion = 1;
 
  private:
+  void create() {
+    HighFive::RawPropertyList<HighFive::PropertyType::FILE_CREATE> timeless;
+    timeless.add(H5Pset_obj_track_times, false);
+    // Buffered values are written when a dataset closes, where a failure would go unseen.
+    HighFive::RawPropertyList<HighFive::PropertyType::FILE_ACCESS> unbuffered;
+    unbuffered.add(H5Pset_sieve_buf_size, 0);
+    file_.emplace(pending_.path().string(), HighFive::File::Truncate, timeless, unbuffered);
+  }
+
   Path path_;
   PendingFile pending_;
   std::optional<HighFive::File> file_;
