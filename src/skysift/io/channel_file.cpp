@@ -89,6 +89,11 @@ Bandpass read_bandpass(Settings& settings) {
   return within(settings.where(), [&] {
     if (!table) return Bandpass(*ghz);
     const auto columns = read_columns(*table, 2);
+    const auto first = Eigen::ArrayXd::Map(columns[0].data(), count(columns[0]));
+    const Eigen::ArrayXd steps = first.tail(first.size() - 1) - first.head(first.size() - 1);
+    if (10 * std::min((steps > 0).count(), (steps < 0).count()) > steps.size()) {
+      refuse("{}: the first column must be GHz, rising or falling", table->string());
+    }
     return within(table->string(), [&] { return Bandpass(columns[0], columns[1], ghz.value_or(0)); });
   });
 }

@@ -9,6 +9,7 @@ namespace skysift {
 namespace {
 
 constexpr std::uintmax_t kMaxTextBytes = 64 << 20;
+constexpr std::string_view kSeparators = " \t,;|\"";
 
 /// A row's numbers; none if any of its cells is something else.
 std::vector<double> numbers_in(std::string row) {
@@ -22,12 +23,19 @@ std::vector<double> numbers_in(std::string row) {
     }
   }
   std::vector<double> numbers;
-  for (const std::string& cell : split(row, " \t,;|\"")) {
+  for (const std::string& cell : split(row, kSeparators)) {
     const auto number = to_number(cell);
     if (!number) return {};
     numbers.push_back(*number);
   }
   return numbers;
+}
+
+/// Whether half of a row's cells are numbers, so that it is more likely spoilt data than a title.
+bool looks_like_data(const std::string& row) {
+  const std::vector<std::string> cells = split(row, kSeparators);
+  const auto is_number = [](const std::string& cell) { return to_number(cell).has_value(); };
+  return !cells.empty() && 2 * std::ranges::count_if(cells, is_number) >= std::ssize(cells);
 }
 
 }  // namespace
@@ -51,12 +59,20 @@ std::string read_text(const Path& path) {
 
 std::vector<std::vector<double>> read_columns(const Path& path, int at_least) {
   std::vector<std::vector<double>> columns;
+  std::string title;
   for (const std::string& line : split(read_text(path), "\r\n")) {
     const std::string row = line.substr(0, line.find('#'));
-    if (split(row, " \t,;|\"").empty()) continue;
+    if (split(row, kSeparators).empty()) continue;
     const std::vector<double> numbers = numbers_in(row);
     if (columns.empty()) {
-      if (std::ssize(numbers) < at_least) continue;
+      if (std::ssize(numbers) < at_least) {
+        title = row;
+        continue;
+      }
+      if (looks_like_data(title)) {
+        refuse("{}: the row '{}' is not {} numbers; if it is a title, put # before it",
+               path.string(), title.substr(0, 80), numbers.size());
+      }
       columns.resize(numbers.size());
     }
     if (numbers.size() != columns.size()) {

@@ -33,6 +33,9 @@ Beam::Beam(std::vector<double> ell, std::vector<double> response)
   if (std::abs(first - 1) > 0.05) {
     for (double& value : response_) value /= first;
   }
+  if (const double peak = std::ranges::max(response_); peak > 1.5) {
+    refuse("B_ell rises to {:g} times its first value; expected ell, then B_ell", peak);
+  }
   size_t i = 1;
   while (i + 1 < ell_.size() && response_[i] > 0.5) ++i;
   const double exponent = -std::log(std::clamp(response_[i], 1e-12, 1.0));
