@@ -2,6 +2,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from skies import Lab
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -35,3 +36,8 @@ def data():
 @pytest.fixture(scope="session")
 def refsky():
     return shared("refsky")
+
+
+@pytest.fixture
+def lab(skysift, tmp_path):
+    return Lab(skysift, tmp_path)
