@@ -1,7 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(skysift VERSION 0.1.0 LANGUAGES C CXX)
 
-option(SKYSIFT_TESTS "Build the C++ tests" OFF)
 option(SKYSIFT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -22,16 +21,21 @@ endif()
 
 include(cmake/dependencies.cmake)
 
-function(sources_of result)
-  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/skysift/\\1/*.cpp")
-  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
-  set(${result} ${found} PARENT_SCOPE)
+# Each folder compiles as one unit, which reads Eigen and LibTorch once and so builds in a third of
+# the time. Names in anonymous namespaces must therefore differ within a folder.
+function(add_folders target)
+  foreach(folder ${ARGN})
+    file(GLOB sources CONFIGURE_DEPENDS src/skysift/${folder}/*.cpp)
+    target_sources(${target} PRIVATE ${sources})
+    string(REPLACE "/" "_" group ${folder})
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 
 # Everything that needs no network, so that most commands never load LibTorch.
-sources_of(sources core physics grid sky ilc simulate evaluate io jobs)
-list(FILTER sources EXCLUDE REGEX "/(jobs/learn|core/mpi)/")
-add_library(skysift SHARED ${sources})
+add_library(skysift SHARED)
+add_folders(skysift core physics grid sky ilc simulate evaluate io jobs)
 target_include_directories(skysift PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
                                           $<INSTALL_INTERFACE:include>)
 target_compile_features(skysift PUBLIC cxx_std_20)
@@ -41,25 +45,22 @@ target_compile_options(skysift PRIVATE -fno-semantic-interposition)
 target_link_libraries(skysift
   PUBLIC Eigen3::Eigen nlohmann_json::nlohmann_json
   PRIVATE OpenMP::OpenMP_CXX ${SKYSIFT_SHARP} ${SKYSIFT_HEALPIX} ${SKYSIFT_FFTW} ${SKYSIFT_CFITSIO}
-          ${SKYSIFT_WCS} HighFive::HighFive tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp ZLIB::ZLIB)
-target_precompile_headers(skysift PRIVATE <Eigen/Core> <Eigen/Cholesky> <nlohmann/json.hpp> <format>)
+          ${SKYSIFT_WCS} HighFive::HighFive tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp ZLIB::ZLIB
+          ${CMAKE_DL_LIBS})
+
+add_library(skysift_learn SHARED)
+add_folders(skysift_learn learn learn/nets jobs/learn)
+target_link_libraries(skysift_learn PUBLIC skysift PRIVATE torch)
 
 add_library(skysift_mpi MODULE src/skysift/core/mpi/transport.cpp)
 target_include_directories(skysift_mpi PRIVATE src)
 target_link_libraries(skysift_mpi PRIVATE MPI::MPI_C)
 
-sources_of(sources learn jobs/learn)
-add_library(skysift_learn SHARED ${sources})
-target_link_libraries(skysift_learn PUBLIC skysift PRIVATE torch)
-# Only the files that include LibTorch pay for it, and they gain nothing from optimisation.
-file(GLOB torch_sources src/skysift/learn/nets/*.cpp)
-list(APPEND torch_sources src/skysift/learn/pool.cpp src/skysift/learn/train.cpp)
-set_source_files_properties(${torch_sources} PROPERTIES COMPILE_OPTIONS -O1)
-
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_executable(skysift_cli src/skysift/cli/main.cpp)
 set_target_properties(skysift_cli PROPERTIES OUTPUT_NAME skysift)
-target_link_libraries(skysift_cli PRIVATE skysift CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(skysift_cli PRIVATE skysift CLI11::CLI11)
+target_compile_options(skysift_cli PRIVATE -O1)
 
 include(cmake/python.cmake)
 include(cmake/install.cmake)

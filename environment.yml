@@ -25,8 +25,8 @@ dependencies:
   - scikit-build-core
   - matplotlib-base
   - h5py
+  - astropy-base
   - pip
-  - gtest
   - pytest
   - pixell
   - namaster

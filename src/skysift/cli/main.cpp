@@ -23,24 +23,31 @@ using Work = std::function<void()>;
 
 /// An option that, if it is given, lands in `json` under `key`.
 template <class T>
-CLI::Option* add_setting(CLI::App& command, const std::string& flag, Json& json, const std::string& key, const std::string& help) {
-  return command.add_option_function<T>(flag, [&json, key](const T& value) { json[key] = value; }, help);
+CLI::Option* add_setting(CLI::App& command, const std::string& flag, Json& json,
+                         const std::string& key, const std::string& help) {
+  return command.add_option_function<T>(
+      flag, [&json, key](const T& value) { json[key] = value; }, help);
 }
 
-void add_switch(CLI::App& command, const std::string& flag, Json& json, const std::string& key, const std::string& help) {
+void add_switch(CLI::App& command, const std::string& flag, Json& json, const std::string& key,
+                const std::string& help) {
   command.add_flag_callback(flag, [&json, key] { json[key] = true; }, help);
 }
 
 void add_signal(CLI::App& command, Json& options) {
-  add_setting<std::string>(command, "--target", options, "target", "cmb (the default), y, y:kT=5, mu, or a response for each channel");
-  add_setting<std::string>(command, "--field", options, "field", "T (the default), E or B; ilc also takes QU");
-  add_setting<std::vector<std::string>>(command, "--deproject", options, "deproject",
-                                        "Spectra to null, such as y, cib, cib_dbeta or dust:beta=1.6,T=19");
+  add_setting<std::string>(command, "--target", options, "target",
+                           "cmb (the default), y, y:kT=5, mu, or a response for each channel");
+  add_setting<std::string>(command, "--field", options, "field",
+                           "T (the default), E or B; ilc also takes QU");
+  add_setting<std::vector<std::string>>(
+      command, "--deproject", options, "deproject",
+      "Spectra to null, such as y, cib, cib_dbeta or dust:beta=1.6,T=19");
 }
 
 void add_map_files(CLI::App& command, MapFiles& files) {
   command.add_option("INPUT", files.inputs, "Patch sets (HDF5) or skies (TOML)")->required();
-  command.add_option("-o,--output", files.output, "The output; a folder for several inputs")->required();
+  command.add_option("-o,--output", files.output, "The output; a folder for several inputs")
+      ->required();
   command.add_option("--save-weights", files.save_weights, "Save all that was fitted");
   command.add_option("--weights", files.weights, "Apply a saved solution instead of fitting");
   command.add_option("--alm", files.alm, "Also write the output's a_lm");
@@ -49,43 +56,61 @@ void add_map_files(CLI::App& command, MapFiles& files) {
 Work simulate(CLI::App& command) {
   const auto paths = std::make_shared<std::array<Path, 2>>();
   command.add_option("SIM.toml", (*paths)[0], "What to simulate")->required();
-  command.add_option("-o,--output", (*paths)[1], "A patch set, or a folder for a whole sky")->required();
+  command.add_option("-o,--output", (*paths)[1], "A patch set, or a folder for a whole sky")
+      ->required();
   return [=] { simulate_to_file((*paths)[0], (*paths)[1]); };
 }
 
 Work ilc(CLI::App& command) {
   const auto job = std::make_shared<IlcJob>();
   add_map_files(command, job->files);
-  command.get_option("INPUT")->description("Patch sets (HDF5), skies (TOML) or pyilc configurations (YAML)");
+  command.get_option("INPUT")->description(
+      "Patch sets (HDF5), skies (TOML) or pyilc configurations (YAML)");
   command.get_option("--output")->required(false);  // a pyilc configuration names its own
   add_signal(command, job->options);
-  add_setting<std::string>(command, "--domain", job->options, "domain", "global, regions, local, harmonic or needlet; by default it suits the input");
-  add_switch(command, "--textbook", job->options, "textbook", "Plain minimum-variance weights, with no control of bias");
-  add_switch(command, "--cross-splits", job->options, "cross_splits", "Take covariances from each channel's two splits");
-  command.add_option("--covariance-from", job->covariance_from, "Fit the weights to this simulated sky or set");
+  add_setting<std::string>(
+      command, "--domain", job->options, "domain",
+      "global, regions, local, harmonic or needlet; by default it suits the input");
+  add_switch(command, "--textbook", job->options, "textbook",
+             "Plain minimum-variance weights, with no control of bias");
+  add_switch(command, "--cross-splits", job->options, "cross_splits",
+             "Take covariances from each channel's two splits");
+  command.add_option("--covariance-from", job->covariance_from,
+                     "Fit the weights to this simulated sky or set");
   command.add_option("--prior", job->prior_from, "Use this model's learnt prior on the weights");
-  add_setting<double>(command, "--bias-tolerance", job->options, "bias_tolerance", "Sizes textbook neighbourhoods; 0.01 by default")->needs("--textbook");
-  add_setting<std::vector<double>>(command, "--kernel-arcmin", job->options, "kernel_arcmin", "Or their FWHM, for each band")->needs("--textbook");
+  add_setting<double>(command, "--bias-tolerance", job->options, "bias_tolerance",
+                      "Sizes textbook neighbourhoods; 0.01 by default")
+      ->needs("--textbook");
+  add_setting<std::vector<double>>(command, "--kernel-arcmin", job->options, "kernel_arcmin",
+                                   "Or their FWHM, for each band")
+      ->needs("--textbook");
   return [=] { run_ilc_or_pyilc(*job); };
 }
 
 Work train(CLI::App& command) {
   const auto job = std::make_shared<TrainJob>();
   Json& training = job->training;
-  command.add_option("INPUT", job->input, "A patch set with truth, or a sky to simulate")->required();
+  command.add_option("INPUT", job->input, "A patch set with truth, or a sky to simulate")
+      ->required();
   command.add_option("-o,--output", job->output, "The model")->required();
   add_signal(command, job->options);
-  add_setting<std::string>(command, "--recipe", training, "recipe", "default, paper, or direct (which loses signal)");
-  add_setting<double>(command, "--minutes", training, "minutes", "A budget for the whole command; 10 by default");
-  add_setting<int>(command, "--steps", training, "steps", "A number of steps instead, which is reproducible")->excludes("--minutes");
+  add_setting<std::string>(command, "--recipe", training, "recipe",
+                           "default, paper, or direct (which loses signal)");
+  add_setting<double>(command, "--minutes", training, "minutes",
+                      "A budget for the whole command; 10 by default");
+  add_setting<int>(command, "--steps", training, "steps",
+                   "A number of steps instead, which is reproducible")
+      ->excludes("--minutes");
   add_setting<int>(command, "--seed", training, "seed", "0 by default");
   add_setting<std::string>(command, "--device", training, "device", "auto, cpu or cuda");
-  add_setting<std::string>(command, "--precision", training, "precision", "auto, float32 or bfloat16");
+  add_setting<std::string>(command, "--precision", training, "precision",
+                           "auto, float32 or bfloat16");
   add_setting<int>(command, "--width", training, "width", "Channels at the network's top level");
   add_setting<int>(command, "--depth", training, "depth", "The number of downsamplings");
   add_setting<int>(command, "--batch", training, "batch", "Crops in a step");
   add_setting<int>(command, "--crop", training, "crop", "The side of a crop, in pixels");
-  add_setting<double>(command, "--checkpoint-seconds", training, "checkpoint_seconds", "Between checkpoints; 30 by default");
+  add_setting<double>(command, "--checkpoint-seconds", training, "checkpoint_seconds",
+                      "Between checkpoints; 30 by default");
   return [=, clock = Stopwatch()] { network_jobs().train(*job, clock); };
 }
 
@@ -94,7 +119,10 @@ Work clean(CLI::App& command) {
   add_map_files(command, job->files);
   command.add_option("--model", job->model, "From `skysift train`")->required();
   command.add_option("--device", job->device, "auto, cpu or cuda");
-  command.add_option("--linearize-at", job->linearize_at, "Push INPUT through the very weights that the network found for these data")->needs("--weights");
+  command
+      .add_option("--linearize-at", job->linearize_at,
+                  "Push INPUT through the very weights that the network found for these data")
+      ->needs("--weights");
   return [=] { network_jobs().clean(*job); };
 }
 
@@ -133,13 +161,18 @@ Work report(CLI::App& command) {
 
 Work info(CLI::App& command) {
   const auto what = std::make_shared<std::pair<Path, std::vector<std::string>>>();
-  command.add_option("FILE", what->first, "A map, sky, patch set, model, output or saved weights")->required();
-  command.add_option("--response", what->second, "For saved weights: each band's response to these spectra");
+  command.add_option("FILE", what->first, "A map, sky, patch set, model, output or saved weights")
+      ->required();
+  command.add_option("--response", what->second,
+                     "For saved weights: each band's response to these spectra");
   return [=] { std::cout << to_text(describe_file(what->first, what->second), 2) << '\n'; };
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("Separates the CMB or the thermal SZ effect from multi-frequency maps, and preserves the signal.", "skysift");
+  CLI::App app(
+      "Separates the CMB or the thermal SZ effect from multi-frequency maps, and preserves the "
+      "signal.",
+      "skysift");
   app.set_version_flag("--version", "skysift " + version());
   app.require_subcommand(1);
   int threads = 0;
@@ -148,7 +181,8 @@ int run(int argc, char** argv) {
   const auto add = [&](const char* name, const char* help, Work (*describe)(CLI::App&)) {
     CLI::App* command = app.add_subcommand(name, help);
     work[command] = describe(*command);
-    command->add_option("--threads", threads, "All the cores by default")->check(CLI::Range(1, 1024));
+    command->add_option("--threads", threads, "All the cores by default")
+        ->check(CLI::Range(1, 1024));
     command->add_flag("-q,--quiet", quiet, "No progress on stderr");
   };
   add("simulate", "Simulate patches or a whole sky", simulate);

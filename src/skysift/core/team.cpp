@@ -35,7 +35,8 @@ void unpack(const Json& json, std::map<std::string, Array<T>>& arrays) {
 
 void send(const std::vector<Record>& records) {
   Json json = Json::array();
-  for (const Record& record : records) json.push_back({record.header, pack(record.doubles), pack(record.floats)});
+  for (const Record& record : records)
+    json.push_back({record.header, pack(record.doubles), pack(record.floats)});
   mpi->send_to_first(Json::to_cbor(json));
 }
 
@@ -82,7 +83,8 @@ void share(Index count, const std::function<std::vector<Record>(Index)>& make,
   for (Index start = 0; start < count; start += batch * team_size) {
     const Index round = std::min(count - start, batch * team_size);
     std::vector<std::vector<Record>> made((round - own_rank + team_size - 1) / team_size);
-    parallel_for(std::ssize(made), [&](Index k) { made[k] = make(start + k * team_size + own_rank); });
+    parallel_for(std::ssize(made),
+                 [&](Index k) { made[k] = make(start + k * team_size + own_rank); });
     if (own_rank != 0) {
       for (const auto& records : made) send(records);
       continue;

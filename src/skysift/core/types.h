@@ -52,11 +52,3 @@ inline Eigen::Map<const Eigen::ArrayXf> array(MapView map) { return {map.data(),
 #else
 #define SKYSIFT_HOT
 #endif
-
-#include <cstdlib>
-namespace skysift {
-inline double knob(const char* name, double value) {
-  const char* text = std::getenv((std::string("K_") + name).c_str());
-  return text ? std::atof(text) : value;
-}
-}

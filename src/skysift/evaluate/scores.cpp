@@ -32,7 +32,9 @@ Map detrended(const Grid& grid, MapView map, MapView keep) {
   return result;
 }
 
-double dot(MapView a, MapView b) { return (array(a).cast<double>() * array(b).cast<double>()).sum(); }
+double dot(MapView a, MapView b) {
+  return (array(a).cast<double>() * array(b).cast<double>()).sum();
+}
 
 /// One quantity of every patch, as bands x patches.
 Matrix collect(const std::vector<Comparison>& patches, Vector Comparison::* part) {
@@ -73,13 +75,15 @@ Comparison compare(const Grid& grid, MapView estimate, MapView truth, MapView ma
   const Modes a = grid.to_modes(ours, *basis);
   const Modes b = grid.to_modes(theirs, *basis);
   const Modes difference = grid.to_modes(error, *basis);
-  const double fraction = kept / static_cast<double>(grid.size()) * (grid.curved() ? grid.area() / (4 * kPi) : 1);
+  const double fraction =
+      kept / static_cast<double>(grid.size()) * (grid.curved() ? grid.area() / (4 * kPi) : 1);
   const Bands bands = top_hats(geometric_steps(*basis, 30, 1.8), basis->lmax);
   const auto binned = [&](MapView x, MapView y) {
     const Window power = cross_spectrum(x, y, *basis);
     Vector means = Vector::Zero(count(bands));
     for (int j = 0; j < count(bands); ++j) {
-      for (int ell = 0; ell < count(bands[j]); ++ell) means[j] += bands[j][ell] * basis->density[ell] * power[ell];
+      for (int ell = 0; ell < count(bands[j]); ++ell)
+        means[j] += bands[j][ell] * basis->density[ell] * power[ell];
       means[j] /= std::max(1.0, modes_in(bands[j], *basis)) * fraction;
     }
     return means;
@@ -97,7 +101,9 @@ Json summarise(const std::vector<Comparison>& patches, const std::vector<Compari
   const Matrix truth = collect(patches, &Comparison::truth);
   const Matrix cross = collect(patches, &Comparison::cross);
   const Vector transfer = cross.rowwise().sum().cwiseQuotient(truth.rowwise().sum());
-  const auto mean = [](const auto& list, auto part) { return to_list(collect(list, part).rowwise().mean()); };
+  const auto mean = [](const auto& list, auto part) {
+    return to_list(collect(list, part).rowwise().mean());
+  };
   double slope = 0;
   for (const Comparison& patch : patches) slope += patch.slope / count(patches);
   Json scores = {{"patches", patches.size()}, {"error", overall_error(patches)}, {"slope", slope}};
@@ -109,11 +115,13 @@ Json summarise(const std::vector<Comparison>& patches, const std::vector<Compari
                 {"transfer", to_list(transfer)}};
   if (patches.size() > 1) {
     const Matrix scatter = cross - transfer.asDiagonal() * truth;
-    bands["transfer_error"] = to_list(scatter.rowwise().norm().cwiseQuotient(truth.rowwise().sum()));
+    bands["transfer_error"] =
+        to_list(scatter.rowwise().norm().cwiseQuotient(truth.rowwise().sum()));
   }
   if (!baseline.empty()) {
     Eigen::ArrayXd gains(count(patches));
-    for (int i = 0; i < count(patches); ++i) gains[i] = square(baseline[i].error / patches[i].error);
+    for (int i = 0; i < count(patches); ++i)
+      gains[i] = square(baseline[i].error / patches[i].error);
     scores["ilc_error"] = overall_error(baseline);
     scores["gain"] = std::exp(gains.log().mean());
     scores["better"] = (gains > 1).cast<double>().mean();
@@ -127,23 +135,31 @@ Json summarise(const std::vector<Comparison>& patches, const std::vector<Compari
 }
 
 std::string format_scores(const Json& scores) {
-  const auto number = [](const Json& value) { return value.is_number() ? value.get<double>() : std::nan(""); };
+  const auto number = [](const Json& value) {
+    return value.is_number() ? value.get<double>() : std::nan("");
+  };
   const std::string unit = scores.value("unit", "");
   std::string text;
-  if (scores.contains("gain")) text += std::format("error of the plain ILC  {:.4g} {}\n", number(scores["ilc_error"]), unit);
+  if (scores.contains("gain"))
+    text += std::format("error of the plain ILC  {:.4g} {}\n", number(scores["ilc_error"]), unit);
   text += std::format("error of the estimate   {:.4g} {}\n", number(scores["error"]), unit);
   if (scores.contains("gain")) {
-    text += std::format("gain in error variance  {:.2f} (geometric mean); better on {:.0f}% of {} patches\n",
-                        number(scores["gain"]), 100 * number(scores["better"]), scores["patches"].get<int>());
+    text += std::format(
+        "gain in error variance  {:.2f} (geometric mean); better on {:.0f}% of {} patches\n",
+        number(scores["gain"]), 100 * number(scores["better"]), scores["patches"].get<int>());
   }
-  text += std::format("slope against the truth {:.4f}\n\n{:>15} {:>11} {:>11} {:>11} {:>11}  transfer\n",
-                      number(scores["slope"]), "multipoles", "truth C_l", "auto", "cross", "residual");
+  text += std::format(
+      "slope against the truth {:.4f}\n\n{:>15} {:>11} {:>11} {:>11} {:>11}  transfer\n",
+      number(scores["slope"]), "multipoles", "truth C_l", "auto", "cross", "residual");
   const Json& bands = scores["bands"];
   for (size_t j = 0; j < bands["truth"].size(); ++j) {
-    text += std::format("{:>7.0f}-{:<7.0f}", number(bands["edges"][j]), number(bands["edges"][j + 1]) - 1);
-    for (const char* key : {"truth", "auto", "cross", "residual"}) text += std::format(" {:>11.3e}", number(bands[key][j]));
+    text += std::format("{:>7.0f}-{:<7.0f}", number(bands["edges"][j]),
+                        number(bands["edges"][j + 1]) - 1);
+    for (const char* key : {"truth", "auto", "cross", "residual"})
+      text += std::format(" {:>11.3e}", number(bands[key][j]));
     text += std::format("  {:.4f}", number(bands["transfer"][j]));
-    if (bands.contains("transfer_error")) text += std::format(" +- {:.4f}", number(bands["transfer_error"][j]));
+    if (bands.contains("transfer_error"))
+      text += std::format(" +- {:.4f}", number(bands["transfer_error"][j]));
     text += '\n';
   }
   return text;

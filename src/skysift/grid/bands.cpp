@@ -55,7 +55,8 @@ Bands cosine_needlets(const std::vector<double>& peaks, int lmax) {
 Bands tapered_top_hats(const std::vector<double>& edges, const std::vector<double>& widths,
                        int lmax) {
   require_rising(edges, "edges");
-  if (widths.size() != edges.size() || std::ranges::any_of(widths, [](double w) { return w <= 0; })) {
+  if (widths.size() != edges.size() ||
+      std::ranges::any_of(widths, [](double w) { return w <= 0; })) {
     refuse("the bands need a positive width for each of their {} edges", edges.size());
   }
   return from_running_sum(count(edges), lmax, [&](int j, int ell) {
@@ -65,7 +66,8 @@ Bands tapered_top_hats(const std::vector<double>& edges, const std::vector<doubl
 
 Bands top_hats(const std::vector<double>& edges, int lmax) {
   require_rising(edges, "edges");
-  return from_running_sum(count(edges), lmax, [&](int j, int ell) { return ell < edges[j] ? 1 : 0; });
+  return from_running_sum(count(edges), lmax,
+                          [&](int j, int ell) { return ell < edges[j] ? 1 : 0; });
 }
 
 std::vector<double> geometric_steps(const Basis& basis, double lowest_modes, double ratio) {
@@ -81,7 +83,8 @@ std::vector<double> geometric_steps(const Basis& basis, double lowest_modes, dou
   if (last <= first) return {};
   const int steps = static_cast<int>(std::ceil(std::log(last / first) / std::log(ratio)));
   std::vector<double> result;
-  for (int j = 0; j <= steps; ++j) result.push_back(first * std::pow(last / first, 1.0 * j / steps));
+  for (int j = 0; j <= steps; ++j)
+    result.push_back(first * std::pow(last / first, 1.0 * j / steps));
   return result;
 }
 

@@ -25,7 +25,8 @@ void relax(const Rings& pixels, MapView original, Map& map) {
     float sum = before[ring.pixel(i - 1)] + before[ring.pixel(i + 1)] + before[ring.first + i];
     const Index row = &ring - pixels.rings().data();
     for (const Index step : {-1, 1}) {
-      const Ring& next = pixels.rings()[std::clamp<Index>(row + step, 0, count(pixels.rings()) - 1)];
+      const Ring& next =
+          pixels.rings()[std::clamp<Index>(row + step, 0, count(pixels.rings()) - 1)];
       const double along = next.position(ring.x0 + i * ring.dx);
       const int left = static_cast<int>(std::floor(along));
       const auto t = static_cast<float>(along - left);
@@ -53,7 +54,8 @@ void visit_runs(const Rings& pixels, const Rings& cells,
         const double room = (column + std::copysign(0.5, step) - along) / step;
         const int length = std::max(1, static_cast<int>(std::ceil(room - 1e-9)));
         const int end = std::min(ring->count, begin + length);
-        visit(coarse.pixel(static_cast<int>(column)), *ring, ring->first + begin, ring->first + end);
+        visit(coarse.pixel(static_cast<int>(column)), *ring, ring->first + begin,
+              ring->first + end);
         begin = end;
       }
     }

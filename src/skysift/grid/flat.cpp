@@ -13,7 +13,8 @@ std::vector<Ring> flat_rings(int rows, int columns, double dy, double dx) {
   std::vector<Ring> rings;
   rings.reserve(rows);
   for (int row = 0; row < rows; ++row) {
-    rings.push_back({(row - (rows - 1) / 2.0) * dy, -(columns - 1) / 2.0 * dx, dx, columns, 0, dy * dx});
+    rings.push_back(
+        {(row - (rows - 1) / 2.0) * dy, -(columns - 1) / 2.0 * dx, dx, columns, 0, dy * dx});
   }
   return rings;
 }

@@ -13,9 +13,9 @@ enum class StokesAxes { kArray, kSky, kMirroredSky };
 /// A rectangle of the flat sky, centred on (0, 0). Its modes are cosines, so a patch need not be
 /// periodic: its edges act as mirrors.
 ///
-/// Where Q and U refer to the array's axes, and with phi the angle of a wave from the x axis (the fastest)
-/// towards y, E = Q cos 2 phi + U sin 2 phi and B = U cos 2 phi - Q sin 2 phi. That relation is
-/// taken as periodic, so polarized maps need the margin of `padded`.
+/// Where Q and U refer to the array's axes, and with phi the angle of a wave from the x axis (the
+/// fastest) towards y, E = Q cos 2 phi + U sin 2 phi and B = U cos 2 phi - Q sin 2 phi. That
+/// relation is taken as periodic, so polarized maps need the margin of `padded`.
 class FlatGrid : public Grid {
  public:
   /// Pixels of `dy` by `dx` radians.

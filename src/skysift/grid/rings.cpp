@@ -153,7 +153,8 @@ Rings Rings::cells(double side) const {
     if (fine.closed()) columns = period = std::max(columns, 3);
     const double dx = curved_ ? 2 * kPi / period : width / columns;
     const double middle = fine.x0 + fine.dx * (fine.count - 1) / 2;
-    cells.push_back({y, middle - dx * (columns - 1) / 2, dx, columns, period, height * dx * shrink});
+    cells.push_back(
+        {y, middle - dx * (columns - 1) / 2, dx, columns, period, height * dx * shrink});
   }
   return {std::move(cells), curved_};
 }

@@ -16,14 +16,14 @@ struct Point {
 
 /// A row of equally spaced pixels.
 struct Ring {
-  double y;         ///< of every pixel
-  double x0;        ///< of the first pixel
-  double dx;        ///< between pixels; negative where longitude falls along the row
-  int count;        ///< pixels held
-  int period;       ///< pixels in the whole circle; 0 on a plane
-  double area;      ///< of one pixel
+  double y;               ///< of every pixel
+  double x0;              ///< of the first pixel
+  double dx;              ///< between pixels; negative where longitude falls along the row
+  int count;              ///< pixels held
+  int period;             ///< pixels in the whole circle; 0 on a plane
+  double area;            ///< of one pixel
   double quadrature = 1;  ///< corrects the area for harmonic analysis
-  Index first = 0;  ///< index of the first pixel in a map
+  Index first = 0;        ///< index of the first pixel in a map
 
   bool closed() const { return count == period; }
 
@@ -82,7 +82,9 @@ class Rings {
 
   /// Cubic interpolation; the edge's values continue outside.
   Stencil stencil(Point point) const;
-  float sample(MapView map, Point point) const { return static_cast<float>(stencil(point).of(map)); }
+  float sample(MapView map, Point point) const {
+    return static_cast<float>(stencil(point).of(map));
+  }
 
   /// Calls `visit(pixel, distance)` for each pixel within `radius` of a point.
   void visit_disc(Point centre, double radius,

@@ -209,7 +209,8 @@ SphereGridPtr car_grid(int rows, int columns, Point first, Point step) {
   }
   const int steps = static_cast<int>(std::lround(kPi / dy));
   const double offset = std::abs(std::remainder(first.y / dy, 1.0));
-  const bool regular = std::abs(steps * dy - kPi) < dy / 100 && std::min(offset, 0.5 - offset) < 0.01;
+  const bool regular =
+      std::abs(steps * dy - kPi) < dy / 100 && std::min(offset, 0.5 - offset) < 0.01;
   std::vector<Ring> rings;
   for (int row = -steps - 1; row <= steps + 1; ++row) {
     const double y = first.y + row * step.y;
@@ -222,7 +223,8 @@ SphereGridPtr car_grid(int rows, int columns, Point first, Point step) {
   const Box box{std::min(first.y, last_y) - dy / 2, std::max(first.y, last_y) + dy / 2,
                 std::min(first.x, last_x) - std::abs(dx) / 2,
                 std::max(first.x, last_x) + std::abs(dx) / 2};
-  const std::string name = std::format("CAR, {:.6g} x {:.6g} arcmin", dy / kArcmin, std::abs(dx) / kArcmin);
+  const std::string name =
+      std::format("CAR, {:.6g} x {:.6g} arcmin", dy / kArcmin, std::abs(dx) / kArcmin);
   return std::make_shared<SphereGrid>(
       std::make_shared<SphereGrid::Scheme>(name, std::move(rings), lmax, 2 * lmax / 3), box);
 }

@@ -19,7 +19,11 @@ Eigen::Vector3d east_of(Point p) { return {-std::sin(p.x), std::cos(p.x), 0}; }
 class Projection {
  public:
   Projection(Point centre, bool curved)
-      : centre_(centre), curved_(curved), up_(unit_vector(centre)), x_(south_of(centre)), y_(east_of(centre)) {}
+      : centre_(centre),
+        curved_(curved),
+        up_(unit_vector(centre)),
+        x_(south_of(centre)),
+        y_(east_of(centre)) {}
 
   Point to_grid(Point p) const {
     if (!curved_) return {centre_.y + p.y, centre_.x + p.x};
@@ -55,7 +59,8 @@ std::vector<double> centres_along(double length, int side) {
   const double room = std::max(0.0, length - side);
   const int steps = static_cast<int>(std::ceil(room / (kStride * side)));
   std::vector<double> centres;
-  for (int i = 0; i <= steps; ++i) centres.push_back(std::round(room * i / std::max(1, steps)) - room / 2);
+  for (int i = 0; i <= steps; ++i)
+    centres.push_back(std::round(room * i / std::max(1, steps)) - room / 2);
   return centres;
 }
 
@@ -76,15 +81,20 @@ Tiling::Tiling(GridPtr grid, int side, double pixel_arcmin) : grid_(std::move(gr
   }
   const auto flat = std::dynamic_pointer_cast<const FlatGrid>(grid_);
   const double dx = flat->rings()[0].dx;
-  const bool same_pixels = std::abs(dx / pixel - 1) + std::abs(flat->row_spacing() / pixel - 1) < 2e-3;
+  const bool same_pixels =
+      std::abs(dx / pixel - 1) + std::abs(flat->row_spacing() / pixel - 1) < 2e-3;
   if (same_pixels) pixel = dx;
-  const double height = same_pixels ? flat->rows() : std::ceil(flat->rows() * flat->row_spacing() / pixel);
+  const double height =
+      same_pixels ? flat->rows() : std::ceil(flat->rows() * flat->row_spacing() / pixel);
   const double width = same_pixels ? flat->columns() : std::ceil(flat->columns() * dx / pixel);
-  const auto fit = [&](double length) { return length <= 1.25 * side ? static_cast<int>(length) : side; };
+  const auto fit = [&](double length) {
+    return length <= 1.25 * side ? static_cast<int>(length) : side;
+  };
   const bool whole = same_pixels && fit(height) == height && fit(width) == width;
   tile_ = whole ? flat : flat_grid(fit(height), fit(width), pixel / kArcmin);
   for (const double y : centres_along(height, fit(height))) {
-    for (const double x : centres_along(width, fit(width))) centres_.push_back({y * pixel, x * pixel});
+    for (const double x : centres_along(width, fit(width)))
+      centres_.push_back({y * pixel, x * pixel});
   }
 }
 
@@ -124,11 +134,14 @@ Map Tiling::blend(const std::function<Map(Index)>& make) const {
     parallel_for(std::ssize(parts), [&](Index k) {
       const Map map = make(start + k);
       const Projection projection(centres_[start + k], grid_->curved());
-      grid_->visit_disc(centres_[start + k], std::hypot(half_height, half_width), [&](Index pixel, double) {
-        const Point place = projection.to_tile(grid_->point(pixel));
-        const double share = blend_weight(place.y, half_height) * blend_weight(place.x, half_width);
-        if (share > 0) parts[k].push_back({pixel, tile_->sample(map, place), static_cast<float>(share)});
-      });
+      grid_->visit_disc(
+          centres_[start + k], std::hypot(half_height, half_width), [&](Index pixel, double) {
+            const Point place = projection.to_tile(grid_->point(pixel));
+            const double share =
+                blend_weight(place.y, half_height) * blend_weight(place.x, half_width);
+            if (share > 0)
+              parts[k].push_back({pixel, tile_->sample(map, place), static_cast<float>(share)});
+          });
     });
     for (const auto& part : parts) {  // in order, so that the sums repeat to the bit
       for (const Contribution& one : part) {

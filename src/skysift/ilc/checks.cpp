@@ -10,7 +10,8 @@ void check_fittable(const Sky& sky, Field field) {
   };
   const auto constant = [](MapView map) {
     const float first = *std::ranges::find_if(map, [](float value) { return !std::isnan(value); });
-    return std::ranges::all_of(map, [&](float value) { return value == first || std::isnan(value); });
+    return std::ranges::all_of(map,
+                               [&](float value) { return value == first || std::isnan(value); });
   };
   for (int i = 0; i < count(sky.channels); ++i) {
     const Channel& channel = sky.channels[i];
@@ -20,7 +21,8 @@ void check_fittable(const Sky& sky, Field field) {
     }
     for (const Channel& other : std::span(sky.channels).first(i)) {
       if (std::ranges::equal(maps, planes(other.maps, field), same)) {
-        refuse("channels {} and {} hold the same map, which makes the covariance singular", other.name, channel.name);
+        refuse("channels {} and {} hold the same map, which makes the covariance singular",
+               other.name, channel.name);
       }
     }
   }

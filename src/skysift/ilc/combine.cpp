@@ -32,7 +32,8 @@ BandMaps band_maps(const Plan& plan, int band, const Stack& stack, const Vector&
   for (int i = 0; i < stack.size(); ++i) {
     if (used[i] == 0) continue;
     if (filtered) {
-      result.maps[i] = Pixels(result.grid->to_map(stack.modes[i], *stack.basis, map_window(plan, band)));
+      result.maps[i] =
+          Pixels(result.grid->to_map(stack.modes[i], *stack.basis, map_window(plan, band)));
     } else {
       std::tie(result.maps[i], result.to_uk[i]) = stack.channel_map(i);
     }
@@ -49,12 +50,14 @@ void add_weighted(Map& out, const BandMaps& band, const BandWeights& weights, co
   // Cancellation between channels needs double precision; their weights' small changes do not.
   parallel_for(count(band.grid->rings()), [&](Index row) {
     const Ring& ring = band.grid->rings()[row];
-    const Eigen::MatrixXf local = weights.cells ? spread(*weights.cells, change, ring) : Eigen::MatrixXf::Zero(n, ring.count);
+    const Eigen::MatrixXf local =
+        weights.cells ? spread(*weights.cells, change, ring) : Eigen::MatrixXf::Zero(n, ring.count);
     Eigen::ArrayXd sum = Eigen::ArrayXd::Zero(ring.count);
     for (Index i = 0; i < n; ++i) {
       if (band.maps[i].empty()) continue;
       const float* map = &band.maps[i].values[ring.first];
-      for (int k = 0; k < ring.count; ++k) sum[k] += (constant[i] + local(i, k)) * band.to_uk[i] * map[k];
+      for (int k = 0; k < ring.count; ++k)
+        sum[k] += (constant[i] + local(i, k)) * band.to_uk[i] * map[k];
     }
     for (int k = 0; k < ring.count; ++k) {
       if (labels.empty() || labels[ring.first + k] == static_cast<float>(region)) {
@@ -67,9 +70,11 @@ void add_weighted(Map& out, const BandMaps& band, const BandWeights& weights, co
 /// The moments of one band over the terms; `maps` are those of `stack`, if that is among them.
 Moments measure_band(const Plan& plan, int band, const Stack& stack, const BandMaps& maps,
                      const std::vector<Term>& terms, MapView weight) {
-  const Rings cells = maps.grid->cells(std::max(cell_side(plan, band, stack), maps.grid->pixel_size()));
+  const Rings cells =
+      maps.grid->cells(std::max(cell_side(plan, band, stack), maps.grid->pixel_size()));
   const auto measure = [&](const Stack& term) {
-    Moments moments = sky_moments(&term == &stack ? maps : band_maps(plan, band, term, plan.scale.col(band)), weight, cells);
+    Moments moments = sky_moments(
+        &term == &stack ? maps : band_maps(plan, band, term, plan.scale.col(band)), weight, cells);
     moments.modes_per_weight = modes_per_area(plan, band, stack);
     // Without bands, scales larger than a cell would carry its signal past the hole around it.
     if (!plan.options.textbook && !has_bands(plan.options.domain)) moments.centre(moments.means());
@@ -78,17 +83,21 @@ Moments measure_band(const Plan& plan, int band, const Stack& stack, const BandM
   return std::move(total(terms, measure)[0]);
 }
 
-Vector channels_used(const BandWeights& weights) { return weights.weights.cwiseAbs().rowwise().maxCoeff(); }
+Vector channels_used(const BandWeights& weights) {
+  return weights.weights.cwiseAbs().rowwise().maxCoeff();
+}
 
 Modes combine_needlets(const Plan& plan, const Stack& stack, const std::vector<Term>& terms,
                        std::vector<BandWeights>& weights) {
   Modes sum(stack.basis->size());
   std::vector<Moments> moments(plan.size());
   for (int j = plan.size() - 1; j >= 0; --j) {
-    BandMaps maps = band_maps(plan, j, stack, terms.empty() ? channels_used(weights[j]) : Vector(plan.scale.col(j)));
+    BandMaps maps = band_maps(
+        plan, j, stack, terms.empty() ? channels_used(weights[j]) : Vector(plan.scale.col(j)));
     if (!terms.empty()) {
       Map weight = stack.weight;
-      if (weight.empty() && !stack.grid->whole() && stack.grid->curved()) weight.resize(stack.grid->size(), 1);
+      if (weight.empty() && !stack.grid->whole() && stack.grid->curved())
+        weight.resize(stack.grid->size(), 1);
       if (!weight.empty()) weight = regrid_mask(*stack.grid, weight, *maps.grid, 0);
       moments[j] = measure_band(plan, j, stack, maps, terms, weight);
       weights[j] = fit_cells(plan, j, moments);
@@ -102,7 +111,8 @@ Modes combine_needlets(const Plan& plan, const Stack& stack, const std::vector<T
   }
   Matrix by_multipole = Matrix::Zero(stack.size(), stack.basis->lmax + 1);
   for (int j = 0; j < plan.size(); ++j) {
-    for (int ell = 0; ell < count(plan.windows[j]); ++ell) by_multipole.col(ell) += square(plan.windows[j][ell]) * weights[j].mean;
+    for (int ell = 0; ell < count(plan.windows[j]); ++ell)
+      by_multipole.col(ell) += square(plan.windows[j][ell]) * weights[j].mean;
   }
   const Modes mean = stack.combine_by_multipole(by_multipole);
   array(sum) += array(mean);
@@ -114,8 +124,9 @@ Map region_weight(const Stack& stack, const Regions& regions, int region) {
   if (regions.labels.empty()) return weight;
   weight.resize(regions.labels.size(), 1);
   for (size_t i = 0; i < weight.size(); ++i) {
-    const bool fitted = regions.fits.empty() ? regions.labels[i] == static_cast<float>(region)
-                                             : region < 24 && (static_cast<int>(regions.fits[i]) >> region & 1) != 0;
+    const bool fitted = regions.fits.empty()
+                            ? regions.labels[i] == static_cast<float>(region)
+                            : region < 24 && (static_cast<int>(regions.fits[i]) >> region & 1) != 0;
     if (!fitted) weight[i] = 0;
   }
   return weight;
@@ -132,9 +143,12 @@ Map combine_pixels(const Plan& plan, const Stack& stack, const std::vector<Term>
       continue;
     }
     if (!terms.empty()) {
-      const Moments moments = measure_band(plan, 0, stack, maps, terms, region_weight(stack, regions, region));
+      const Moments moments =
+          measure_band(plan, 0, stack, maps, terms, region_weight(stack, regions, region));
       weights[region] = regions.labels.empty() ? fit_cells(plan, 0, {moments})
-                            : within(std::format("region {}", region), [&] { return fit_cells(plan, 0, {moments}); });
+                                               : within(std::format("region {}", region), [&] {
+                                                   return fit_cells(plan, 0, {moments});
+                                                 });
     }
     add_weighted(sum, maps, weights[region], zero, regions.labels, region);
   }
@@ -152,18 +166,25 @@ Modes Combination::take_modes(const Stack& stack) {
   return std::move(analyse_well(*stack.grid, {Pixels(std::move(map))}, *stack.basis)[0]);
 }
 
-Modes combine_wedges(const Stack& stack, const Bands& bands, const std::vector<BandWeights>& weights) {
+Modes combine_wedges(const Stack& stack, const Bands& bands,
+                     const std::vector<BandWeights>& weights) {
   const Basis& basis = *stack.basis;
   const std::vector<int> band = band_of_multipole(bands);
   const Index n = weights[0].weights.rows();
+  std::vector<const float*> modes;
+  for (Index i = 0; i < n; ++i) modes.push_back(stack.modes[i].data());
+  std::vector<const double*> table;  // by band, then fold
+  for (const BandWeights& one : weights) {
+    for (Index fold = 0; fold < kFolds; ++fold)
+      table.push_back(one.weights.col(fold % one.weights.cols()).data());
+  }
   Modes sum(basis.size());
   parallel_blocks(basis.size(), [&](Index begin, Index end) {
     for (Index k = begin; k < end; ++k) {
       if (basis.ell[k] > basis.lmax) continue;
-      const Matrix& folds = weights[band[basis.ell[k]]].weights;
-      const double* weight = folds.col(folds.cols() == 1 ? 0 : fold_of(basis.wedge[k])).data();
+      const double* weight = table[band[basis.ell[k]] * kFolds + fold_of(basis.wedge[k])];
       double value = 0;
-      for (Index i = 0; i < n; ++i) value += weight[i] * stack.modes[i][k];
+      for (Index i = 0; i < n; ++i) value += weight[i] * modes[i][k];
       sum[k] = static_cast<float>(value);
     }
   });
@@ -171,20 +192,26 @@ Modes combine_wedges(const Stack& stack, const Bands& bands, const std::vector<B
 }
 
 Modes combine_bands(const Stack& stack, const Bands& bands, const Matrix& weights) {
-  if (weights.cols() != count(bands) && weights.cols() != 1) refuse("the saved weights are for other bands");
+  if (weights.cols() != count(bands) && weights.cols() != 1)
+    refuse("the saved weights are for other bands");
   std::vector<BandWeights> by_band;
-  for (Index j = 0; j < count(bands); ++j) by_band.push_back({std::nullopt, weights.col(std::min(j, weights.cols() - 1)), {}});
+  for (Index j = 0; j < count(bands); ++j)
+    by_band.push_back({std::nullopt, weights.col(std::min(j, weights.cols() - 1)), {}});
   return combine_wedges(stack, bands, by_band);
 }
 
 Combination combine(const Plan& plan, const Stack& stack, const std::vector<Term>& terms,
                     const Regions& regions, std::vector<BandWeights>& weights) {
   const Domain domain = plan.options.domain;
-  const int parts = regions.labels.empty() ? plan.size() : static_cast<int>(array(regions.labels).maxCoeff()) + 1;
+  const int parts =
+      regions.labels.empty() ? plan.size() : static_cast<int>(array(regions.labels).maxCoeff()) + 1;
   if (!terms.empty()) {
     weights.resize(parts);
   } else if (count(weights) != parts || std::ranges::any_of(weights, [&](const BandWeights& band) {
-               const Index columns = band.cells ? band.cells->size() : domain == Domain::kHarmonic && !plan.options.textbook ? kFolds : 1;
+               const Index columns = band.cells ? band.cells->size()
+                                     : domain == Domain::kHarmonic && !plan.options.textbook
+                                         ? kFolds
+                                         : 1;
                return band.weights.rows() != stack.size() || band.weights.cols() != columns;
              })) {
     refuse("the saved weights do not fit the input's channels and bands");
@@ -196,7 +223,9 @@ Combination combine(const Plan& plan, const Stack& stack, const std::vector<Term
   }
   if (!terms.empty()) {
     const int lmin = plan.options.textbook && stack.grid->curved() ? 0 : 2;
-    weights = fit_wedges(plan, total(terms, [&](const Stack& term) { return wedge_moments(term, plan.windows, lmin); }));
+    weights = fit_wedges(plan, total(terms, [&](const Stack& term) {
+                           return wedge_moments(term, plan.windows, lmin);
+                         }));
   }
   return {{}, combine_wedges(stack, plan.windows, weights), weights.back().mean};
 }

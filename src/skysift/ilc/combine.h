@@ -33,7 +33,8 @@ Combination combine(const Plan& plan, const Stack& stack, const std::vector<Term
                     const Regions& regions, std::vector<BandWeights>& weights);
 
 /// Applies weights, by top-hat band and wedge, to a stack's modes.
-Modes combine_wedges(const Stack& stack, const Bands& bands, const std::vector<BandWeights>& weights);
+Modes combine_wedges(const Stack& stack, const Bands& bands,
+                     const std::vector<BandWeights>& weights);
 
 /// The same with one set of weights (a column) for each band, or one for all. They may be for the
 /// first channels only.

@@ -19,7 +19,4 @@ std::vector<BandWeights> fit_wedges(const Plan& plan, const std::vector<Moments>
 /// without the data in and around it. `moments` holds that band and any others seen so far.
 BandWeights fit_cells(const Plan& plan, int band, const std::vector<Moments>& moments);
 
-/// Pools cells; a covariance from cross-splits, which noise can leave indefinite, is mended.
-Sample pool_for(const Plan& plan, const Moments& moments, const Vector& share);
-
 }  // namespace skysift

@@ -2,7 +2,6 @@
 
 #include "skysift/grid/binning.h"
 #include "skysift/ilc/checks.h"
-#include "skysift/sky/purify.h"
 
 namespace skysift {
 namespace {
@@ -12,7 +11,8 @@ constexpr int kMaxRegions = 1000;
 /// The sky whose maps are half the sum (`sign` 1) or half the difference (-1) of its splits.
 Sky half_of_splits(Sky sky, float sign) {
   for (Channel& channel : sky.channels) {
-    if (channel.splits.size() != 2) refuse("channel {}: a cross-split covariance needs two splits", channel.name);
+    if (channel.splits.size() != 2)
+      refuse("channel {}: a cross-split covariance needs two splits", channel.name);
     for (const auto plane : {&Stokes::t, &Stokes::q, &Stokes::u}) {
       const MapView a = (channel.splits[0].*plane).values;
       Map half(a.size());
@@ -43,7 +43,8 @@ Json findings_of(const Plan& plan, const std::vector<BandWeights>& weights) {
                      {"calibration_rms", mean.cwiseProduct(plan.response_error.col(j)).norm()}});
     if (!plan.guarded) continue;
     const auto amplitude = weights[part].weights.bottomRows(1);
-    bands.back()["guard"] = {{"mean", mean.tail(1)[0]}, {"min", amplitude.minCoeff()}, {"max", amplitude.maxCoeff()}};
+    bands.back()["guard"] = {
+        {"mean", mean.tail(1)[0]}, {"min", amplitude.minCoeff()}, {"max", amplitude.maxCoeff()}};
   }
   return {{"domain", name_of(plan.options.domain)}, {"bands", bands}};
 }
@@ -51,7 +52,10 @@ Json findings_of(const Plan& plan, const std::vector<BandWeights>& weights) {
 }  // namespace
 
 Separator::Separator(Sky sky, IlcOptions options, const Solution* saved)
-    : sky_(std::move(sky)), options_(std::move(options)), saved_(saved), wanted_(options_.field == Field::kB ? 1 : 0) {
+    : sky_(std::move(sky)),
+      options_(std::move(options)),
+      saved_(saved),
+      wanted_(options_.field == Field::kB ? 1 : 0) {
   resolve_defaults(sky_, options_);
   if (saved == nullptr) {
     check_fittable(sky_, options_.field);
@@ -63,7 +67,8 @@ Separator::Separator(Sky sky, IlcOptions options, const Solution* saved)
     }
   } else {
     require_instrument(saved->instrument, describe_instrument(sky_),
-                       {"freq_ghz", "grid", "beam_arcmin", "lmax", "taper_width"}, "the saved solution");
+                       {"freq_ghz", "grid", "beam_arcmin", "lmax", "taper_width"},
+                       "the saved solution");
     sky_.bands = saved->choice;
   }
   stacks_ = stacks_of(sky_);
@@ -120,15 +125,20 @@ Combination Separator::combine_field(int field, Solution& solution) const {
   for (const auto& [stacks, sign] : terms_) terms.push_back({&stacks[field], sign});
   if (saved_ == nullptr && terms.empty()) terms.push_back({&stacks_[field]});
   Combination combination = combine(plan_, stacks_[field], terms, regions_, solution.fields[field]);
-  if (field == wanted_ && saved_ == nullptr) solution.findings = findings_of(plan_, solution.fields[field]);
+  if (field == wanted_ && saved_ == nullptr)
+    solution.findings = findings_of(plan_, solution.fields[field]);
   return combination;
 }
 
 Map Separator::publish(Map map) const {
-  if (!stack().observed.empty()) array(map) = (array(stack().observed) > 0).select(array(map), kNoData);
-  if (!regions_.labels.empty()) array(map) = (array(regions_.labels) >= 0).select(array(map), kNoData);
+  if (!stack().observed.empty())
+    array(map) = (array(stack().observed) > 0).select(array(map), kNoData);
+  if (!regions_.labels.empty())
+    array(map) = (array(regions_.labels) >= 0).select(array(map), kNoData);
   const Grid& output = *sky_.finest().grid;
-  return output.size() == stack().grid->size() ? map : regrid_nearest(*stack().grid, map, output, kNoData);
+  return output.size() == stack().grid->size()
+             ? map
+             : regrid_nearest(*stack().grid, map, output, kNoData);
 }
 
 Separation Separator::run() {
@@ -137,7 +147,8 @@ Separation Separator::run() {
   if (saved_ != nullptr) {
     solution = *saved_;
   } else {
-    solution = {options_, plan_.choice, describe_instrument(sky_), {}, {}, regions_.labels, {}, sources_};
+    solution = {options_, plan_.choice, describe_instrument(sky_), {}, {}, regions_.labels,
+                {},       sources_};
     solution.fields.resize(stacks_.size());
     for (const Channel& channel : sky_.channels) {
       if (!channel.is_template) solution.bandpasses.push_back(channel.bandpass);
@@ -149,10 +160,6 @@ Separation Separator::run() {
     const Modes e = combine_field(0, solution).take_modes(stacks_[0]);
     const Modes b = combine_field(1, solution).take_modes(stacks_[1]);
     maps = own.grid->synthesise({e, b}, *own.basis, all_pass(own.basis->lmax));
-  } else if (options_.field == Field::kB && !own.observed.empty()) {
-    Modes b = combine_field(1, solution).take_modes(own);
-    purify(own, b);
-    maps.push_back(own.grid->to_map(b, *own.basis));
   } else {
     maps.push_back(combine_field(wanted_, solution).take_map(own));
   }
@@ -160,13 +167,21 @@ Separation Separator::run() {
     if (!array(map).allFinite()) refuse("the estimate is not finite; check the channels' units");
     map = publish(std::move(map));
   }
-  return {{sky_.finest().grid, output_frame(sky_), options_.field, options_.target.unit(), std::move(maps), own.beam,
-           sky_.beam->fwhm_arcmin(), {}, solution.findings},
+  return {{sky_.finest().grid,
+           output_frame(sky_),
+           options_.field,
+           options_.target.unit(),
+           std::move(maps),
+           own.beam,
+           sky_.beam->fwhm_arcmin(),
+           {},
+           solution.findings},
           std::move(solution)};
 }
 
 Separation ilc(Sky sky, IlcOptions options, const Sky* simulation) {
-  if (simulation != nullptr && options.cross_splits) refuse("take the covariance from splits or from a simulation, not both");
+  if (simulation != nullptr && options.cross_splits)
+    refuse("take the covariance from splits or from a simulation, not both");
   Separator separator(std::move(sky), std::move(options));
   if (simulation != nullptr) separator.fit_to(*simulation);
   return separator.run();

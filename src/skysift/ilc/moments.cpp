@@ -39,7 +39,8 @@ SKYSIFT_HOT void add_run(const std::vector<const float*>& maps, const float* wei
         products[i * n + j] += product;
       }
     }
-    for (Index k = 0; k < length; ++k) moments.weight[cell] += area * (weight == nullptr ? 1 : weight[begin + k]);
+    for (Index k = 0; k < length; ++k)
+      moments.weight[cell] += area * (weight == nullptr ? 1 : weight[begin + k]);
   }
 }
 
@@ -58,7 +59,8 @@ void complete(Moments& moments, const Vector& to_uk) {
 /// The mask with its edges softened inwards, so that bright large scales stay in their own bands.
 Map apodised(const Stack& stack) {
   const Grid& grid = *stack.grid;
-  const double width = std::max(8 * grid.pixel_size(), std::sqrt(grid.area() * array(stack.weight).mean()) / 60);
+  const double width =
+      std::max(8 * grid.pixel_size(), std::sqrt(grid.area() * array(stack.weight).mean()) / 60);
   Map soft = grid.to_map(grid.to_modes(stack.weight, *stack.basis), *stack.basis,
                          Beam(std::min(width, 1.0) / kArcmin).window(stack.basis->lmax));
   const float peak = array(soft).maxCoeff();
@@ -111,14 +113,17 @@ std::vector<Moments> wedge_moments(const Stack& stack, const Bands& bands, int l
     kept = square(array(taper).square().mean()) / array(taper).square().square().mean();
     for (int i = 0; i < stack.size(); ++i) {
       const auto [pixels, to_uk] = stack.channel_map(i);
-      const double mean = (array(pixels.values) * array(taper)).cast<double>().sum() / array(taper).cast<double>().sum();
+      const double mean = (array(pixels.values) * array(taper)).cast<double>().sum() /
+                          array(taper).cast<double>().sum();
       Map map(taper.size());
-      array(map) = ((array(pixels.values).cast<double>() - mean) * to_uk).cast<float>() * array(taper);
+      array(map) =
+          ((array(pixels.values).cast<double>() - mean) * to_uk).cast<float>() * array(taper);
       masked.push_back(stack.grid->to_modes(map, basis));
     }
   }
   std::vector<const float*> modes;
-  for (const Modes& channel : masked.empty() ? stack.modes : masked) modes.push_back(channel.data());
+  for (const Modes& channel : masked.empty() ? stack.modes : masked)
+    modes.push_back(channel.data());
 
   const std::vector<int> band = band_of_multipole(bands);
   const auto cell_of = [&](Index k) {

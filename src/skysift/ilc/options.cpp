@@ -26,7 +26,8 @@ Deprojection::Deprojection(std::string_view text) {
 
 std::string Deprojection::text() const {
   if (complete()) return spectrum.text();
-  return std::format("{},bands={}-{},strength={}", spectrum.text(), first_band, last_band, strength);
+  return std::format("{},bands={}-{},strength={}", spectrum.text(), first_band, last_band,
+                     strength);
 }
 
 void WeightPrior::store(Record& record) const {
@@ -37,7 +38,8 @@ void WeightPrior::store(Record& record) const {
 
 WeightPrior WeightPrior::from_record(const Record& record) {
   const Vector ell = record.matrix("prior_ell", -1, 1);
-  const Matrix mean = record.matrix("prior_mean", count(record.header.at("instrument").at("freq_ghz")), ell.size());
+  const Matrix mean =
+      record.matrix("prior_mean", count(record.header.at("instrument").at("freq_ghz")), ell.size());
   return {ell, mean, record.matrix("prior_covariance", mean.size(), mean.size())};
 }
 

@@ -23,8 +23,12 @@ struct Spelling<Domain> {
   static constexpr std::array names = {"auto", "global", "regions", "local", "harmonic", "needlet"};
 };
 
-inline bool has_bands(Domain domain) { return domain == Domain::kHarmonic || domain == Domain::kNeedlet; }
-inline bool is_local(Domain domain) { return domain == Domain::kLocal || domain == Domain::kNeedlet; }
+inline bool has_bands(Domain domain) {
+  return domain == Domain::kHarmonic || domain == Domain::kNeedlet;
+}
+inline bool is_local(Domain domain) {
+  return domain == Domain::kLocal || domain == Domain::kNeedlet;
+}
 
 /// A component to null.
 struct Deprojection {

@@ -15,12 +15,15 @@ BandChoice choose_bands(const Sky& sky, const Stack& stack, Domain domain) {
   const double fraction = observed_fraction(stack);
   if (domain == Domain::kHarmonic) {
     if (!given.edges.empty() && given.widths.empty()) return given;
-    const double ratio = stack.grid->curved() ? 1.25 : knob("hr", 1.5);
-    return {{}, {}, geometric_steps(*stack.basis, std::max(knob("hl", 60), 4.0 * stack.size()) / fraction, ratio), {}};
+    const double ratio = stack.grid->curved() ? 1.25 : 1.5;
+    return {{},
+            {},
+            geometric_steps(*stack.basis, std::max(60.0, 4.0 * stack.size()) / fraction, ratio),
+            {}};
   }
   if (domain != Domain::kNeedlet) return {};
   if (!given.fwhm_arcmin.empty() || !given.peaks.empty() || !given.edges.empty()) return given;
-  return {{}, geometric_steps(*stack.basis, knob("nl", 200) / fraction, knob("nr", 1.7)), {}, {}};
+  return {{}, geometric_steps(*stack.basis, 200 / fraction, 1.7), {}, {}};
 }
 
 /// The multipole at which a band has fallen to a thousandth.
@@ -49,14 +52,16 @@ bool band_uses(const Plan& plan, int band, const Sky& sky, const Stack& stack, i
 
 /// Weights on a template are counted in units that make it as bright as the brightest channel.
 Vector weight_scales(const Sky& sky, const Stack& stack) {
-  const auto observed = static_cast<double>(std::ranges::count(sky.channels, false, &Channel::is_template));
+  const auto observed =
+      static_cast<double>(std::ranges::count(sky.channels, false, &Channel::is_template));
   Vector scale = Vector::Constant(stack.size(), std::sqrt(observed) / stack.response.norm());
   if (observed == stack.size()) return scale;
   Vector rms(stack.size());
   double brightest = 0;
   for (int i = 0; i < stack.size(); ++i) {
-    rms[i] = stack.modes.empty() ? array(stack.pixels[i].values).matrix().stableNorm() * stack.to_uk[i]
-                                 : array(stack.modes[i]).matrix().stableNorm();
+    rms[i] = stack.modes.empty()
+                 ? array(stack.pixels[i].values).matrix().stableNorm() * stack.to_uk[i]
+                 : array(stack.modes[i]).matrix().stableNorm();
     if (!sky.channels[i].is_template) brightest = std::max(brightest, rms[i]);
   }
   for (int i = 0; i < stack.size(); ++i) {
@@ -79,8 +84,10 @@ void resolve_defaults(Sky& sky, IlcOptions& options) {
   sky.check(options.field);
   if (options.domain == Domain::kAuto) {
     const Grid& grid = *sky.finest().grid;
-    const bool needlets = !sky.bands.fwhm_arcmin.empty() || !sky.bands.peaks.empty() || !sky.bands.widths.empty();
-    options.domain = grid.curved() || grid.size() > kLargePatch || needlets ? Domain::kNeedlet : Domain::kHarmonic;
+    const bool needlets =
+        !sky.bands.fwhm_arcmin.empty() || !sky.bands.peaks.empty() || !sky.bands.widths.empty();
+    options.domain = grid.curved() || grid.size() > kLargePatch || needlets ? Domain::kNeedlet
+                                                                            : Domain::kHarmonic;
   }
   if (!sky.beam) sky.beam = default_beam(sky, !has_bands(options.domain));
 }
@@ -113,6 +120,12 @@ bool Plan::restricted(int band) const {
          });
 }
 
+bool Plan::partial(int band) const {
+  return std::ranges::any_of(options.deproject, [&](const Deprojection& one) {
+    return one.applies_to(band) && one.strength < 1;
+  });
+}
+
 Plan make_plan(const Sky& sky, const Stack& stack, const IlcOptions& options) {
   Plan plan;
   plan.options = options;
@@ -120,8 +133,10 @@ Plan make_plan(const Sky& sky, const Stack& stack, const IlcOptions& options) {
   plan.choice = choose_bands(sky, stack, options.domain);
   plan.windows = make_bands(plan.choice, stack.basis->lmax);
   if (!options.textbook && plan.size() * (stack.size() - 1) > kMaxCoefficients) {
-    refuse("{} bands times {} signal-free maps is past the limit of {}; use fewer bands, or --textbook",
-           plan.size(), stack.size() - 1, kMaxCoefficients);
+    refuse(
+        "{} bands times {} signal-free maps is past the limit of {}; use fewer bands, or "
+        "--textbook",
+        plan.size(), stack.size() - 1, kMaxCoefficients);
   }
   plan.shared = {{options.target.name(), stack.response, 1}};
   for (const Deprojection& one : options.deproject) {
@@ -144,8 +159,10 @@ Plan make_plan(const Sky& sky, const Stack& stack, const IlcOptions& options) {
       const Channel& channel = sky.channels[i];
       if (!band_uses(plan, j, sky, stack, i)) plan.scale(i, j) = 0;
       // A Gaussian's log falls as the square of its width.
-      const double of_beam = 2 * channel.beam_error * std::log(std::max(channel.beam(plan.ell[j]), 1e-9));
-      plan.response_error(i, j) = std::abs(stack.response[i]) * std::hypot(channel.gain_error, of_beam);
+      const double of_beam =
+          2 * channel.beam_error * std::log(std::max(channel.beam(plan.ell[j]), 1e-9));
+      plan.response_error(i, j) =
+          std::abs(stack.response[i]) * std::hypot(channel.gain_error, of_beam);
     }
     plan.split(j, Vector::Zero(stack.size()));
   }
@@ -159,7 +176,8 @@ void add_channel(Plan& plan, double response, double scale) {
     responses[n] = value;
   };
   const double relative_error = plan.response_error.col(0).norm() / plan.shared[0].response.norm();
-  for (Constraint& constraint : plan.shared) extend(constraint.response, response * constraint.value);
+  for (Constraint& constraint : plan.shared)
+    extend(constraint.response, response * constraint.value);
   for (Vector& responses : plan.nulled) extend(responses, 0);
   plan.scale.conservativeResize(n + 1, Eigen::NoChange);
   plan.scale.row(n).setConstant(scale);

@@ -33,12 +33,15 @@ struct Plan {
 
   int size() const { return count(windows); }
 
-  /// The weights that meet a band's constraints. Partial deprojections are relative to `unconstrained`,
-  /// and are left out if that is empty.
+  /// The weights that meet a band's constraints. Partial deprojections are relative to
+  /// `unconstrained`, and are left out if that is empty.
   Split split(int band, const Vector& unconstrained = {}) const;
 
   /// Whether a band needs more than the shared constraints on all channels.
   bool restricted(int band) const;
+
+  /// Whether a band nulls some component only in part.
+  bool partial(int band) const;
 };
 
 /// Settles what the user left open: the domain and the output's beam.

@@ -6,7 +6,7 @@ namespace skysift {
 namespace {
 
 /// The same calibration error spoils every band, so it counts for more than its rms in each.
-const double kLeakMargin = knob("leak", 10);
+constexpr double kLeakMargin = 10;
 
 double half_log_determinant(const Eigen::LLT<Matrix>& cholesky) {
   return cholesky.matrixLLT().diagonal().array().log().sum();
@@ -14,7 +14,8 @@ double half_log_determinant(const Eigen::LLT<Matrix>& cholesky) {
 
 }  // namespace
 
-Likelihood likelihood(const Split& split, const Sample& sample, double variance, const Vector& leak) {
+Likelihood likelihood(const Split& split, const Sample& sample, double variance,
+                      const Vector& leak) {
   const Index p = split.free.cols();
   if (!(sample.modes > 1e-3 && variance > 0)) return {Matrix::Zero(p, p), Vector::Zero(p)};
   const Matrix projected = split.free.transpose() * sample.covariance;
@@ -23,7 +24,8 @@ Likelihood likelihood(const Split& split, const Sample& sample, double variance,
   const double information = sample.modes / variance;
   if (leak.isZero(0)) return {information * d, -information * c};
   // c = -D beta + noise, from chance correlation and from the leak.
-  const Matrix noise = d / information + kLeakMargin * split.free.transpose() * leak.asDiagonal() * split.free;
+  const Matrix noise =
+      d / information + kLeakMargin * split.free.transpose() * leak.asDiagonal() * split.free;
   const Matrix gain = noise.ldlt().solve(d).transpose();
   const Matrix precision = gain * d;
   return {(precision + precision.transpose()) / 2, -gain * c};
@@ -34,7 +36,8 @@ Prior::Prior(Vector mean, Matrix precision, double odds)
       precision_(std::move(precision)),
       log_weight_(std::log(odds) + half_log_determinant(precision_.llt())) {}
 
-Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likelihood>& bands, const Vector& shares) {
+Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likelihood>& bands,
+                    const Vector& shares) {
   const Index p = bands[0].pull.size();
   const Index size = p * count(bands);
   Matrix data = Matrix::Zero(size, size);

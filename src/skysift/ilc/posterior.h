@@ -18,7 +18,8 @@ struct Likelihood {
 /// Calibration errors leak the signal into the signal-free maps, where a regression would use it
 /// to cancel the signal. `leak` is the variance that they add to each channel's covariance with
 /// the signal. More modes do not beat that down, so it caps what a band can teach.
-Likelihood likelihood(const Split& split, const Sample& sample, double variance, const Vector& leak);
+Likelihood likelihood(const Split& split, const Sample& sample, double variance,
+                      const Vector& leak);
 
 /// A Gaussian prior on the coefficients of all bands, one band after another.
 class Prior {
@@ -43,6 +44,7 @@ struct Posterior {
 
 /// Combines a mixture of priors with each band's likelihood. The evidence decides among the priors,
 /// unless their `shares` are given.
-Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likelihood>& bands, const Vector& shares = {});
+Posterior posterior(const std::vector<Prior>& priors, const std::vector<Likelihood>& bands,
+                    const Vector& shares = {});
 
 }  // namespace skysift

@@ -13,7 +13,8 @@ struct Gaussian {
 Matrix kronecker(const Matrix& a, const Matrix& b) {
   Matrix result(a.rows() * b.rows(), a.cols() * b.cols());
   for (Index i = 0; i < a.rows(); ++i) {
-    for (Index j = 0; j < a.cols(); ++j) result.block(i * b.rows(), j * b.cols(), b.rows(), b.cols()) = a(i, j) * b;
+    for (Index j = 0; j < a.cols(); ++j)
+      result.block(i * b.rows(), j * b.cols(), b.rows(), b.cols()) = a(i, j) * b;
   }
   return result;
 }
@@ -25,9 +26,13 @@ Matrix inverse(const Matrix& positive) { return positive.llt().solve(identity(po
 Matrix interpolation(const Vector& from, const Vector& to) {
   Matrix result = Matrix::Zero(to.size(), from.size());
   for (Index j = 0; j < to.size(); ++j) {
-    const Index above = std::min<Index>(std::ranges::lower_bound(from, to[j]) - from.begin(), from.size() - 1);
+    const Index above =
+        std::min<Index>(std::ranges::lower_bound(from, to[j]) - from.begin(), from.size() - 1);
     const Index below = std::max<Index>(0, above - 1);
-    const double t = above == below ? 1 : std::min(1.0, std::log(to[j] / from[below]) / std::log(from[above] / from[below]));
+    const double t =
+        above == below
+            ? 1
+            : std::min(1.0, std::log(to[j] / from[below]) / std::log(from[above] / from[below]));
     result(j, below) += 1 - t;
     result(j, above) += t;
   }
@@ -38,7 +43,8 @@ Matrix interpolation(const Vector& from, const Vector& to) {
 Matrix random_walk(const Vector& ell) {
   Matrix walk = Matrix::Zero(ell.size(), ell.size());
   for (Index j = 0; j + 1 < ell.size(); ++j) {
-    walk.block<2, 2>(j, j) += Eigen::Matrix2d({{1, -1}, {-1, 1}}) / std::max(0.01, std::log(ell[j + 1] / ell[j]));
+    walk.block<2, 2>(j, j) +=
+        Eigen::Matrix2d({{1, -1}, {-1, 1}}) / std::max(0.01, std::log(ell[j + 1] / ell[j]));
   }
   return walk;
 }
@@ -49,14 +55,16 @@ Gaussian drifting(const PriorInputs& inputs, double rate) {
   const Index bands = inputs.ell.size();
   const Index p = inputs.shape.rows();
   const double ridge = 1 / square(kTypicalWeight);
-  return {Vector::Zero(bands * p), kronecker(random_walk(inputs.ell), inputs.shape / rate + ridge * identity(p)) +
-                                       ridge / static_cast<double>(bands) * identity(bands * p)};
+  return {Vector::Zero(bands * p),
+          kronecker(random_walk(inputs.ell), inputs.shape / rate + ridge * identity(p)) +
+              ridge / static_cast<double>(bands) * identity(bands * p)};
 }
 
 Gaussian in_bands(const WeightPrior& prior, const PriorInputs& inputs) {
   const Matrix& free = inputs.split.free;
   const Matrix to_beta = (free.transpose() * free).llt().solve(free.transpose());
-  const Matrix mean = to_beta * (mean_weights(prior, inputs.ell).colwise() - inputs.split.reference);
+  const Matrix mean =
+      to_beta * (mean_weights(prior, inputs.ell).colwise() - inputs.split.reference);
   const Matrix map = kronecker(interpolation(prior.ell, inputs.ell), to_beta);
   Matrix covariance = map * prior.covariance * map.transpose();
   // Bands need some freedom of their own: the samples are few, and several may share one source.
@@ -90,7 +98,8 @@ Prior extended(const Gaussian& linear, const PriorInputs& inputs, const Added& a
     mean(entries).setConstant(network ? added.amplitude : 0);
     const double rms = network ? added.amplitude_rms : added.source_rms;
     const double step = rms * (network ? 0.7 : 0.3);
-    precision(entries, entries) = random_walk(inputs.ell) / square(step) + identity(bands) / (square(rms) * static_cast<double>(bands));
+    precision(entries, entries) = random_walk(inputs.ell) / square(step) +
+                                  identity(bands) / (square(rms) * static_cast<double>(bands));
   }
   return {mean, precision, odds};
 }
@@ -107,7 +116,8 @@ Prior trusting(const Gaussian& familiar, const PriorInputs& inputs, double doubt
     mean[j * all + all - 1] = 1;
     const Matrix& covariance = inputs.covariances[j];
     const double correction = covariance(all - 1, all - 1);
-    if (correction > 0) precision.block(j * all, j * all, all, all) += covariance / (doubt * correction);
+    if (correction > 0)
+      precision.block(j * all, j * all, all, all) += covariance / (doubt * correction);
   }
   return {mean, precision, odds};
 }
@@ -115,23 +125,25 @@ Prior trusting(const Gaussian& familiar, const PriorInputs& inputs, double doubt
 }  // namespace
 
 std::vector<Prior> band_priors(const PriorInputs& inputs) {
-  const double sources = knob("srms", 2);
-  const Added doubting{sources, 0, 0.5};
+  constexpr double kSources = 2;
+  const Added doubting{kSources, 0, 0.5};
   std::vector<Prior> priors;
   if (inputs.learnt != nullptr) {
     const Gaussian familiar = in_bands(*inputs.learnt, inputs);
     const auto add = [&](double variance, const Added& added, double odds) {
-      priors.push_back(extended({familiar.mean, familiar.precision / variance}, inputs, added, odds));
+      priors.push_back(
+          extended({familiar.mean, familiar.precision / variance}, inputs, added, odds));
     };
     if (inputs.guarded) {
-      priors.push_back(trusting(familiar, inputs, knob("d1", 3e-4), knob("godds", 1000)));
-      priors.push_back(trusting(familiar, inputs, knob("d2", 1e-2), knob("godds2", 100)));
+      priors.push_back(trusting(familiar, inputs, 3e-4, 1000));
+      priors.push_back(trusting(familiar, inputs, 1e-2, 100));
       add(0.5, {0.1, 1, 0.1}, 10);
     }
-    add(1, {sources, 0.5, 0.5}, inputs.guarded ? 3 : 100);
-    add(10, {sources, 0.5, 0.5}, 3);
+    add(1, {kSources, 0.5, 0.5}, inputs.guarded ? 3 : 100);
+    add(10, {kSources, 0.5, 0.5}, 3);
   }
-  if (inputs.theory) priors.push_back(extended(in_bands(*inputs.theory, inputs), inputs, {knob("trms", 0.01), 0, 0.5}, knob("todds", 10)));
+  if (inputs.theory)
+    priors.push_back(extended(in_bands(*inputs.theory, inputs), inputs, {0.01, 0, 0.5}, 10));
   for (const double rate : {1.0, 3e-2, 1e-3, 3e-5}) {
     priors.push_back(extended(drifting(inputs, rate), inputs, doubting, 1));
     if (inputs.ell.size() == 1) break;
@@ -142,7 +154,7 @@ std::vector<Prior> band_priors(const PriorInputs& inputs) {
 std::vector<Prior> local_priors(const Vector& band, const Matrix& shape) {
   std::vector<Prior> priors;
   const Matrix ridge = identity(band.size()) / square(kTypicalWeight);
-  priors.emplace_back(band, shape / 1e-6 + ridge, knob("lodds", 10));
+  priors.emplace_back(band, shape / 1e-6 + ridge, 10);
   for (const double change : {1e-4, 1e-2, 1.0}) priors.emplace_back(band, shape / change + ridge);
   return priors;
 }

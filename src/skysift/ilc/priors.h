@@ -6,12 +6,12 @@
 namespace skysift {
 
 /// How large weights are expected to be, where the channels' responses are about 1.
-inline const double kTypicalWeight = knob("w0", 3);
+inline constexpr double kTypicalWeight = 3;
 
 /// What the priors of a regression are built from.
 struct PriorInputs {
-  Split split;  ///< of the real channels, for the constraints that every band shares
-  Vector ell;   ///< each band's centre
+  Split split;   ///< of the real channels, for the constraints that every band shares
+  Vector ell;    ///< each band's centre
   Matrix shape;  ///< the signal-free maps' covariance over the residual's variance
   const WeightPrior* learnt = nullptr;
   std::optional<WeightPrior> theory;

@@ -8,6 +8,9 @@
 namespace skysift {
 namespace {
 
+/// In units of the mean variance of a mode of the network's correction.
+constexpr double kJudgingFloor = 3;
+
 /// The least variance to believe: single precision leaves about this much of any map.
 double variance_floor(const Vector& weights, const Matrix& covariance) {
   return 1e-13 * weights.cwiseAbs2().dot(covariance.diagonal().cwiseAbs());
@@ -15,12 +18,6 @@ double variance_floor(const Vector& weights, const Matrix& covariance) {
 
 double variance_of(const Vector& weights, const Matrix& covariance) {
   return std::max(weights.dot(covariance * weights), variance_floor(weights, covariance));
-}
-
-bool has_partial(const Plan& plan, int band) {
-  return std::ranges::any_of(plan.options.deproject, [&](const Deprojection& one) {
-    return one.applies_to(band) && one.strength < 1;
-  });
 }
 
 /// The split of the real channels under the shared constraints.
@@ -34,7 +31,8 @@ Split shared_split(const Plan& plan) {
 
 /// Gives a band's split one more direction for each source template, and one that leads from the
 /// prior's mean weights to the network's estimate.
-Split with_added_channels(const Split& linear, const Plan& plan, int band, const Matrix& prior_weights) {
+Split with_added_channels(const Split& linear, const Plan& plan, int band,
+                          const Matrix& prior_weights) {
   const Index n = plan.channels;
   const Index added = plan.scale.rows() - n;
   Split split{Vector::Zero(n + added), Matrix::Zero(n + added, linear.free.cols() + added)};
@@ -73,15 +71,16 @@ std::pair<Vector, double> rough_weights(const Plan& plan, int band, const Sample
   return {weights, variance * sample.modes / std::max(sample.modes - fitted, sample.modes / 4)};
 }
 
-Vector textbook_weights(const Plan& plan, int band, const Split& split, const Matrix& covariance) {
-  const Vector zero = Vector::Zero(covariance.rows());
-  const Vector weights = solve(split, covariance, zero);
-  return has_partial(plan, band) ? solve(plan.split(band, weights), covariance, zero) : weights;
-}
-
 Regression::Regression(const Plan& plan, const std::vector<Sample>& whole)
     : plan_(plan), whole_(whole), restrictions_(plan.size()), variance_(Vector::Zero(plan.size())) {
-  PriorInputs inputs{shared_split(plan), plan.ell, {}, plan.options.prior ? &*plan.options.prior : nullptr, {}, plan.source_templates, plan.guarded, {}};
+  PriorInputs inputs{shared_split(plan),
+                     plan.ell,
+                     {},
+                     plan.options.prior ? &*plan.options.prior : nullptr,
+                     {},
+                     plan.source_templates,
+                     plan.guarded,
+                     {}};
   const Matrix prior_weights = plan.guarded ? mean_weights(*inputs.learnt, plan.ell) : Matrix();
   const Index p = inputs.split.free.cols();
   inputs.shape = Matrix::Zero(p, p);
@@ -102,16 +101,24 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole)
   inputs.shape = axes.eigenvalues().cwiseMax(0).asDiagonal();
   inputs.split.free *= axes.eigenvectors();
   for (Split& split : splits_) split.free.leftCols(p) *= axes.eigenvectors();
-  if (const Vector& powers = axes.eigenvalues(); !plan.ghz.empty() && p > 1 && powers.maxCoeff() > 0) {
+  if (const Vector& powers = axes.eigenvalues();
+      !plan.ghz.empty() && p > 1 && powers.maxCoeff() > 0) {
     inputs.theory = galactic_prior(plan.ghz, inputs.split, powers.minCoeff() / powers.maxCoeff());
+    // Theory's weights can be large. Stated errors would make them costly, and would also leave the
+    // data unable to object.
+    const Vector errors = plan.response_error.topRows(plan.channels).rowwise().maxCoeff();
+    if (inputs.theory->mean.col(0).cwiseProduct(errors).norm() > 0.01) inputs.theory.reset();
   }
   if (plan.guarded) {
     for (int j = 0; j < plan.size(); ++j) {
       const Matrix& free = splits_[j].free;
       const bool seen = whole[j].modes > 0;
-      inputs.covariances.push_back(seen ? Matrix(free.transpose() * whole[j].covariance * free) : Matrix::Zero(free.cols(), free.cols()));
+      inputs.covariances.push_back(seen ? Matrix(free.transpose() * whole[j].covariance * free)
+                                        : Matrix::Zero(free.cols(), free.cols()));
       // Needlet bands are maps of their own, whose variances do not compare.
-      if (plan.options.domain == Domain::kHarmonic) judging_floor_ += knob("floor", 3) * whole[j].modes / modes * inputs.covariances[j].reshaped().tail(1)[0];
+      if (plan.options.domain == Domain::kHarmonic)
+        judging_floor_ +=
+            kJudgingFloor * whole[j].modes / modes * inputs.covariances[j].reshaped().tail(1)[0];
     }
   }
   priors_ = band_priors(inputs);
@@ -127,30 +134,36 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole)
 
 Matrix Regression::shape(int band, const Sample& sample) const {
   const Matrix& free = splits_[band].free;
-  return free.transpose() * sample.covariance * free * (variance_[band] > 0 ? 1 / variance_[band] : 0);
+  return free.transpose() * sample.covariance * free *
+         (variance_[band] > 0 ? 1 / variance_[band] : 0);
 }
 
 Likelihood Regression::band_likelihood(int band, const Sample& sample, double variance) const {
   const double signal = std::min(variance, variance_[band]);  // at most
-  return likelihood(splits_[band], sample, variance, (signal * plan_.response_error.col(band)).cwiseAbs2());
+  return likelihood(splits_[band], sample, variance,
+                    (signal * plan_.response_error.col(band)).cwiseAbs2());
 }
 
-std::vector<Likelihood> Regression::likelihoods(const std::vector<Sample>& samples, double floor) const {
+std::vector<Likelihood> Regression::likelihoods(const std::vector<Sample>& samples,
+                                                double floor) const {
   std::vector<Likelihood> bands;
-  for (int j = 0; j < plan_.size(); ++j) bands.push_back(band_likelihood(j, samples[j], variance_[j] + floor));
+  for (int j = 0; j < plan_.size(); ++j)
+    bands.push_back(band_likelihood(j, samples[j], variance_[j] + floor));
   return bands;
 }
 
 Matrix Regression::coefficients(const std::vector<Sample>& samples) const {
   if (priors_.empty()) return Matrix::Zero(splits_[0].free.cols(), plan_.size());
   const bool judged = judging_floor_ > 0 && priors_.size() > 1;
-  const Vector shares = judged ? posterior(priors_, likelihoods(samples, judging_floor_)).shares : Vector();
+  const Vector shares =
+      judged ? posterior(priors_, likelihoods(samples, judging_floor_)).shares : Vector();
   return posterior(priors_, likelihoods(samples, 0), shares).beta;
 }
 
 Regression::Refiner::Refiner(const Regression& regression, int band, const Vector& beta)
     : regression_(&regression), band_(band), beta_(beta) {
-  if (!regression.priors_.empty()) priors_ = local_priors(beta, regression.shape(band, regression.whole_[band]));
+  if (!regression.priors_.empty())
+    priors_ = local_priors(beta, regression.shape(band, regression.whole_[band]));
 }
 
 Vector Regression::Refiner::operator()(const Sample& sample) const {
@@ -173,7 +186,7 @@ Vector Regression::weights(int band, const Vector& beta, const Matrix& covarianc
   if (!restrictions_[band] || plan_.nulled.empty()) return wanted;
   const double ridge = 1e-9 * variance_[band];
   const Vector held = solve(*restrictions_[band], covariance, wanted, ridge);
-  return has_partial(plan_, band) ? solve(plan_.split(band, held), covariance, held, ridge) : held;
+  return plan_.partial(band) ? solve(plan_.split(band, held), covariance, held, ridge) : held;
 }
 
 }  // namespace skysift

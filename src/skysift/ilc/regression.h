@@ -56,7 +56,4 @@ class Regression {
 /// cannot hide the signal by way of calibration errors.
 std::pair<Vector, double> rough_weights(const Plan& plan, int band, const Sample& sample);
 
-/// The textbook weights of a band.
-Vector textbook_weights(const Plan& plan, int band, const Split& split, const Matrix& covariance);
-
 }  // namespace skysift

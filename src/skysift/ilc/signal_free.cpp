@@ -5,13 +5,18 @@ namespace skysift {
 SignalFree::SignalFree(const Stack& stack, const Split& split, std::vector<MapView> stokes)
     : stack_(&stack), free_(split.free), stokes_(stokes.empty() ? 0 : 2) {
   const Vector leak = (free_.transpose() * stack.response).cwiseAbs();
-  if (!(leak.array() <= 1e-9 * stack.response.norm() * free_.colwise().norm().transpose().array()).all()) {
-    refuse("the maps that were to be signal-free respond to the signal; are the bandpasses those of the model?");
+  if (!(leak.array() <= 1e-9 * stack.response.norm() * free_.colwise().norm().transpose().array())
+           .all()) {
+    refuse(
+        "the maps that were to be signal-free respond to the signal; are the bandpasses those of "
+        "the model?");
   }
-  for (size_t i = 0; i < stokes.size(); ++i) stokes_[i % 2].push_back(grid().to_modes(stokes[i], *stack.basis));
+  for (size_t i = 0; i < stokes.size(); ++i)
+    stokes_[i % 2].push_back(grid().to_modes(stokes[i], *stack.basis));
 }
 
-std::vector<Map> SignalFree::filtered(const std::vector<Modes>& channels, const Matrix& mixing, const Window& window) const {
+std::vector<Map> SignalFree::filtered(const std::vector<Modes>& channels, const Matrix& mixing,
+                                      const Window& window) const {
   const Matrix weights = free_ * mixing.transpose();
   std::vector<Map> result;
   for (const auto& column : weights.colwise()) {
@@ -24,7 +29,8 @@ std::vector<Map> SignalFree::maps(const Matrix& mixing, const Window& window) co
   return filtered(stack_->modes, mixing, window);
 }
 
-std::vector<Map> SignalFree::stokes_maps(int part, const Matrix& mixing, const Window& window) const {
+std::vector<Map> SignalFree::stokes_maps(int part, const Matrix& mixing,
+                                         const Window& window) const {
   return filtered(stokes_.at(part), mixing, window);
 }
 

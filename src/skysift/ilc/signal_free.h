@@ -24,7 +24,8 @@ class SignalFree {
   std::vector<Map> stokes_maps(int part, const Matrix& mixing, const Window& window) const;
 
  private:
-  std::vector<Map> filtered(const std::vector<Modes>& channels, const Matrix& mixing, const Window& window) const;
+  std::vector<Map> filtered(const std::vector<Modes>& channels, const Matrix& mixing,
+                            const Window& window) const;
 
   const Stack* stack_;
   Matrix free_;

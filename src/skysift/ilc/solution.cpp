@@ -21,7 +21,8 @@ Rings rings_from_matrix(const Matrix& matrix) {
   }
   std::vector<Ring> rings;
   for (const auto& ring : matrix.colwise()) {
-    rings.push_back({ring[0], ring[1], ring[2], static_cast<int>(ring[3]), static_cast<int>(ring[4]), ring[5]});
+    rings.push_back(
+        {ring[0], ring[1], ring[2], static_cast<int>(ring[3]), static_cast<int>(ring[4]), ring[5]});
   }
   return {rings, rings[0].period > 0};
 }
@@ -50,11 +51,12 @@ Json describe_instrument(const Sky& sky) {
   return json;
 }
 
-void require_instrument(const Json& made_for, const Json& given, const std::vector<std::string>& keys,
-                        std::string_view owner) {
+void require_instrument(const Json& made_for, const Json& given,
+                        const std::vector<std::string>& keys, std::string_view owner) {
   for (const std::string& key : keys) {
     if (alike(made_for.at(key), given.at(key))) continue;
-    refuse("{} is for {} = {}, but the input has {}", owner, key, made_for.at(key).dump(), given.at(key).dump());
+    refuse("{} is for {} = {}, but the input has {}", owner, key, made_for.at(key).dump(),
+           given.at(key).dump());
   }
 }
 
@@ -77,7 +79,10 @@ Record Solution::to_record() const {
   record.header = {{"options", options.to_json()},
                    {"instrument", instrument},
                    {"bands",
-                    {{"fwhm_arcmin", choice.fwhm_arcmin}, {"peaks", choice.peaks}, {"edges", choice.edges}, {"widths", choice.widths}}},
+                    {{"fwhm_arcmin", choice.fwhm_arcmin},
+                     {"peaks", choice.peaks},
+                     {"edges", choice.edges},
+                     {"widths", choice.widths}}},
                    {"findings", findings}};
   for (int i = 0; i < count(bandpasses); ++i) {
     const Bandpass& bandpass = bandpasses[i];
@@ -93,7 +98,8 @@ Record Solution::to_record() const {
       Matrix columns(band.mean.size(), band.weights.cols() + 1);
       columns << band.mean, band.weights;
       record.put(std::format("field{}_band{}", f, j), columns);
-      if (band.cells) record.put(std::format("field{}_cells{}", f, j), rings_to_matrix(*band.cells));
+      if (band.cells)
+        record.put(std::format("field{}_cells{}", f, j), rings_to_matrix(*band.cells));
     }
   }
   if (sources) sources->store(record);
@@ -106,27 +112,33 @@ Solution Solution::from_record(const Record& record) {
   const Json& bands = header.at("bands");
   Solution solution;
   solution.options = IlcOptions::from_json(header.at("options"));
-  solution.choice = {bands.at("fwhm_arcmin"), bands.at("peaks"), bands.at("edges"), bands.at("widths")};
+  solution.choice = {bands.at("fwhm_arcmin"), bands.at("peaks"), bands.at("edges"),
+                     bands.at("widths")};
   solution.instrument = header.at("instrument");
   solution.findings = header.at("findings");
   const Json& frequencies = solution.instrument.at("freq_ghz");
   for (const Json& ghz : frequencies) {
     if (ghz == 0) continue;
     const Matrix table = record.matrix(std::format("bandpass{}", solution.bandpasses.size()), 2);
-    solution.bandpasses.push_back(Bandpass::from_weights(to_list(table.row(0)), to_list(table.row(1)), ghz));
+    solution.bandpasses.push_back(
+        Bandpass::from_weights(to_list(table.row(0)), to_list(table.row(1)), ghz));
   }
   for (const Json& size : header.at("bands_by_field")) {
     const int f = count(solution.fields);
     auto& field = solution.fields.emplace_back();
     for (int j = 0; j < size.get<int>(); ++j) {
       const Matrix columns = record.matrix(std::format("field{}_band{}", f, j), -1);
-      if (columns.cols() < 2 || columns.rows() < count(frequencies)) refuse("the weights of band {} are damaged", j);
-      BandWeights& band = field.emplace_back(std::nullopt, columns.rightCols(columns.cols() - 1), columns.col(0));
+      if (columns.cols() < 2 || columns.rows() < count(frequencies))
+        refuse("the weights of band {} are damaged", j);
+      BandWeights& band =
+          field.emplace_back(std::nullopt, columns.rightCols(columns.cols() - 1), columns.col(0));
       const std::string cells = std::format("field{}_cells{}", f, j);
-      if (record.doubles.contains(cells)) band.cells = rings_from_matrix(record.matrix(cells, kRingNumbers));
+      if (record.doubles.contains(cells))
+        band.cells = rings_from_matrix(record.matrix(cells, kRingNumbers));
     }
   }
-  if (solution.fields.size() != (solution.options.field == Field::kT ? 1 : 2)) refuse("the weights lack a field");
+  if (solution.fields.size() != (solution.options.field == Field::kT ? 1 : 2))
+    refuse("the weights lack a field");
   if (record.floats.contains("regions")) solution.regions = record.floats.at("regions").values;
   solution.sources = Sources::from_record(record);
   return solution;

@@ -16,8 +16,8 @@ struct BandWeights {
 struct Solution {
   IlcOptions options;
   BandChoice choice;
-  Json instrument;  ///< the grid, beam and channels that it is for
-  std::vector<Bandpass> bandpasses;  ///< of the channels that are not templates
+  Json instrument;                               ///< the grid, beam and channels that it is for
+  std::vector<Bandpass> bandpasses;              ///< of the channels that are not templates
   std::vector<std::vector<BandWeights>> fields;  ///< T, or E and B; a field not needed is empty
   Map regions;                                   ///< each pixel's, for that domain
   Json findings;                                 ///< mean weights and sensitivities, by band
@@ -34,7 +34,7 @@ struct Solution {
 Json describe_instrument(const Sky& sky);
 
 /// Refuses an instrument that differs from the one that `owner` was made for, in any of `keys`.
-void require_instrument(const Json& made_for, const Json& given, const std::vector<std::string>& keys,
-                        std::string_view owner);
+void require_instrument(const Json& made_for, const Json& given,
+                        const std::vector<std::string>& keys, std::string_view owner);
 
 }  // namespace skysift

@@ -16,7 +16,8 @@ using Columns = Eigen::MatrixXf;
 Columns white_maps(const Stack& stack, const Bands& bands, const Matrix& filters, Index channels) {
   Columns maps(stack.grid->size(), filters.rows() / channels);
   for (Index k = 0; k < maps.cols(); ++k) {
-    const Map map = stack.grid->to_map(combine_bands(stack, bands, filters.middleRows(k * channels, channels)), *stack.basis);
+    const Map map = stack.grid->to_map(
+        combine_bands(stack, bands, filters.middleRows(k * channels, channels)), *stack.basis);
     maps.col(k) = array(map);
   }
   return maps;
@@ -39,12 +40,15 @@ Map chi_square(const Columns& maps, float threshold) {
     Eigen::MatrixXf covariance = Eigen::MatrixXf::Zero(maps.cols(), maps.cols());
     const Eigen::ArrayXf quiet = (array(chi2) < threshold).cast<float>();
     for (Index i = 0; i < maps.cols(); ++i) {
-      for (Index j = 0; j <= i; ++j) covariance(i, j) = (maps.col(i).array() * maps.col(j).array() * quiet).sum() / quiet.sum();
+      for (Index j = 0; j <= i; ++j)
+        covariance(i, j) = (maps.col(i).array() * maps.col(j).array() * quiet).sum() / quiet.sum();
     }
     covariance.diagonal().array() += 1e-6F * covariance.trace() + 1e-30F;
-    const Eigen::MatrixXf whiten = covariance.llt().matrixL().solve(Eigen::MatrixXf::Identity(maps.cols(), maps.cols()));
+    const Eigen::MatrixXf whiten =
+        covariance.llt().matrixL().solve(Eigen::MatrixXf::Identity(maps.cols(), maps.cols()));
     array(chi2) = 0;
-    for (const auto& row : whiten.rowwise()) array(chi2) += (maps * row.transpose()).array().square();
+    for (const auto& row : whiten.rowwise())
+      array(chi2) += (maps * row.transpose()).array().square();
   }
   return chi2;
 }
@@ -52,15 +56,21 @@ Map chi_square(const Columns& maps, float threshold) {
 /// Smooths an image with the kernel 1, 2, 1 along both axes.
 void soften(Map& image, int rows, int columns) {
   auto pixels = Eigen::ArrayXXf::Map(image.data(), columns, rows);
-  pixels.middleRows(1, columns - 2) = ((pixels.topRows(columns - 2) + pixels.bottomRows(columns - 2)) / 4 + pixels.middleRows(1, columns - 2) / 2).eval();
-  pixels.middleCols(1, rows - 2) = ((pixels.leftCols(rows - 2) + pixels.rightCols(rows - 2)) / 4 + pixels.middleCols(1, rows - 2) / 2).eval();
+  pixels.middleRows(1, columns - 2) =
+      ((pixels.topRows(columns - 2) + pixels.bottomRows(columns - 2)) / 4 +
+       pixels.middleRows(1, columns - 2) / 2)
+          .eval();
+  pixels.middleCols(1, rows - 2) = ((pixels.leftCols(rows - 2) + pixels.rightCols(rows - 2)) / 4 +
+                                    pixels.middleCols(1, rows - 2) / 2)
+                                       .eval();
 }
 
 }  // namespace
 
 std::vector<Modes> Sources::templates(const Stack& stack, const Bands& bands) const {
   const Index channels = stack.size();
-  if (std::ssize(gate) != stack.grid->size() || filters.rows() % channels != 0) refuse("the saved sources are for another sky");
+  if (std::ssize(gate) != stack.grid->size() || filters.rows() % channels != 0)
+    refuse("the saved sources are for another sky");
   return gated(stack, white_maps(stack, bands, filters, channels), gate);
 }
 
@@ -77,17 +87,23 @@ void Sources::store(Record& record) const {
 
 std::optional<Sources> Sources::from_record(const Record& record) {
   if (!record.header.contains("source_pixels")) return std::nullopt;
-  Sources sources{record.matrix("source_filters", -1), Map(record.header["source_pixels"].get<size_t>()), record.header.at("source_scale")};
+  Sources sources{record.matrix("source_filters", -1),
+                  Map(record.header["source_pixels"].get<size_t>()),
+                  record.header.at("source_scale")};
   const Matrix pixels = record.matrix("source_gate", 2);
-  for (const auto& pixel : pixels.colwise()) sources.gate.at(static_cast<size_t>(pixel[0])) = static_cast<float>(pixel[1]);
+  for (const auto& pixel : pixels.colwise())
+    sources.gate.at(static_cast<size_t>(pixel[0])) = static_cast<float>(pixel[1]);
   return sources;
 }
 
-std::optional<Sources> find_sources(const Stack& stack, const Plan& plan, std::vector<Modes>& templates) {
+std::optional<Sources> find_sources(const Stack& stack, const Plan& plan,
+                                    std::vector<Modes>& templates) {
   const IlcOptions& options = plan.options;
   const Basis& basis = *stack.basis;
-  if (options.textbook || options.domain != Domain::kHarmonic || options.field != Field::kT || std::min(basis.rows, basis.columns) < 16 ||
-      !std::ranges::all_of(options.deproject, &Deprojection::complete) || (!options.deproject.empty() && !stack.own.empty())) {
+  if (options.textbook || options.domain != Domain::kHarmonic || options.field != Field::kT ||
+      std::min(basis.rows, basis.columns) < 16 ||
+      !std::ranges::all_of(options.deproject, &Deprojection::complete) ||
+      (!options.deproject.empty() && !stack.own.empty())) {
     return std::nullopt;
   }
   const Matrix free = make_split(plan.shared, plan.scale.rowwise().maxCoeff()).free;
@@ -98,11 +114,14 @@ std::optional<Sources> find_sources(const Stack& stack, const Plan& plan, std::v
   for (int j = 0; j < plan.size(); ++j) {
     const Sample sample = pool(moments[j], Vector::Ones(kFolds));
     const Eigen::SelfAdjointEigenSolver<Matrix> axes(free.transpose() * sample.covariance * free);
-    const Vector rms = axes.eigenvalues().cwiseMax(1e-12 * axes.eigenvalues().maxCoeff()).cwiseSqrt();
+    const Vector rms =
+        axes.eigenvalues().cwiseMax(1e-12 * axes.eigenvalues().maxCoeff()).cwiseSqrt();
     if (!(rms.minCoeff() > 0)) continue;
     // Whitening and then the beam make the matched filter for a point.
     const double beam = stack.beam[std::min(count(stack.beam) - 1, static_cast<int>(plan.ell[j]))];
-    sources.filters.col(j) = beam * (free * axes.eigenvectors() * rms.cwiseInverse().asDiagonal() * axes.eigenvectors().transpose()).reshaped();
+    sources.filters.col(j) = beam * (free * axes.eigenvectors() * rms.cwiseInverse().asDiagonal() *
+                                     axes.eigenvectors().transpose())
+                                        .reshaped();
     sources.scale += square(beam) * sample.modes * rms.minCoeff();
     modes += square(beam) * sample.modes;
   }

@@ -11,8 +11,8 @@ namespace skysift {
 /// The signal-free maps, kept only at the sources, are signal-free too; as further channels of an
 /// ILC they let the sources have weights of their own, at no cost in signal.
 struct Sources {
-  Matrix filters;  ///< (channels x maps) x bands: weights that make white signal-free maps
-  Map gate;        ///< from 0 away from sources to 1 at the brightest
+  Matrix filters;    ///< (channels x maps) x bands: weights that make white signal-free maps
+  Map gate;          ///< from 0 away from sources to 1 at the brightest
   double scale = 0;  ///< the size of the templates' weights: the faintest signal-free map's rms
 
   /// One more channel for each signal-free map. It is linear in the stack's maps.
@@ -24,6 +24,7 @@ struct Sources {
 
 /// Finds sources for a harmonic ILC of a flat scalar sky, and their templates. None if there are
 /// none, or if the plan's constraints could not hold at them.
-std::optional<Sources> find_sources(const Stack& stack, const Plan& plan, std::vector<Modes>& templates);
+std::optional<Sources> find_sources(const Stack& stack, const Plan& plan,
+                                    std::vector<Modes>& templates);
 
 }  // namespace skysift

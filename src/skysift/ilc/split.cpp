@@ -24,7 +24,8 @@ Split make_split(const std::vector<Constraint>& constraints, const Vector& scale
     responses.col(c) /= norm;
     values[c] = constraints[c].value / norm;
   }
-  if (k > n) refuse("{} constraints ({}) are more than its {} channels can meet", k, join(names), n);
+  if (k > n)
+    refuse("{} constraints ({}) are more than its {} channels can meet", k, join(names), n);
   const Eigen::HouseholderQR<Matrix> qr(responses);
   if (!(qr.matrixQR().diagonal().cwiseAbs().minCoeff() > 1e-9)) {
     refuse("its {} channels cannot tell apart, or do not see, the spectra {}", n, join(names));
@@ -32,7 +33,8 @@ Split make_split(const std::vector<Constraint>& constraints, const Vector& scale
   const Matrix q = scale(used).asDiagonal() * Matrix(qr.householderQ());
   Split split{Vector::Zero(scale.size()), Matrix::Zero(scale.size(), n - k)};
   split.reference(used) =
-      q.leftCols(k) * qr.matrixQR().topRows(k).triangularView<Eigen::Upper>().transpose().solve(values);
+      q.leftCols(k) *
+      qr.matrixQR().topRows(k).triangularView<Eigen::Upper>().transpose().solve(values);
   split.free(used, Eigen::placeholders::all) = q.rightCols(n - k);
   return split;
 }
@@ -49,7 +51,8 @@ bool singular(const Split& split, const Matrix& covariance) {
   if (split.free.cols() == 0) return false;
   const Matrix normal = split.free.transpose() * covariance * split.free;
   const Vector pivots = normal.ldlt().vectorD().cwiseAbs();
-  return !(pivots.minCoeff() > 1e-15 * (split.free.cwiseAbs2().transpose() * covariance.diagonal()).maxCoeff());
+  return !(pivots.minCoeff() >
+           1e-15 * (split.free.cwiseAbs2().transpose() * covariance.diagonal()).maxCoeff());
 }
 
 }  // namespace skysift

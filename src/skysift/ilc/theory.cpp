@@ -20,7 +20,8 @@ double spread(int sky, int parameter, double low, double high) {
 template <class Law>
 Vector response(const std::vector<double>& ghz, Law law) {
   Vector result(count(ghz));
-  for (int i = 0; i < count(ghz); ++i) result[i] = law(ghz[i]) / jy_sr_per_uk_cmb(ghz[i]) * jy_sr_per_uk_cmb(100);
+  for (int i = 0; i < count(ghz); ++i)
+    result[i] = law(ghz[i]) / jy_sr_per_uk_cmb(ghz[i]) * jy_sr_per_uk_cmb(100);
   return result;
 }
 
@@ -44,7 +45,9 @@ WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split, d
     };
     for (const double sign : {-variation, 0.0, variation}) {
       add([&](double nu) { return modified_black_body(nu, 100, beta + 0.07 * sign, kelvin); });
-      add([&](double nu) { return modified_black_body(nu, 100, beta, kelvin * (1 + 0.08 * sign)); });
+      add([&](double nu) {
+        return modified_black_body(nu, 100, beta, kelvin * (1 + 0.08 * sign));
+      });
       add([&](double nu) { return synchrotron * std::pow(nu / 100, index + 2 + 0.1 * sign); });
     }
     const Vector powers = (split.free.transpose() * covariance * split.free).ldlt().vectorD();

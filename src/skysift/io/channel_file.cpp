@@ -21,31 +21,41 @@ char stokes_of(const std::string& name) {
 std::vector<int> choose_maps(Settings& settings, const MapFile& file, Field field) {
   const auto& names = file.names();
   std::vector<int> chosen;
-  for (const std::string& word : settings.get<std::vector<std::string>>("column").value_or(std::vector<std::string>())) {
+  for (const std::string& word :
+       settings.get<std::vector<std::string>>("column").value_or(std::vector<std::string>())) {
     const auto named = std::ranges::find(names, lower(word), lower);
-    const double index = named != names.end() ? static_cast<double>(named - names.begin()) : to_number(word).value_or(-1);
+    const double index = named != names.end() ? static_cast<double>(named - names.begin())
+                                              : to_number(word).value_or(-1);
     if (index < 0 || index >= count(names) || index != std::round(index)) {
-      refuse("{}: column {} is not among the file's {} maps ({}), counted from 0", settings.where(), word, names.size(), join(names, " "));
+      refuse("{}: column {} is not among the file's {} maps ({}), counted from 0", settings.where(),
+             word, names.size(), join(names, " "));
     }
     chosen.push_back(static_cast<int>(index));
   }
   const bool polarized = field != Field::kT;
-  if (chosen.size() == 3) return polarized ? std::vector{chosen[1], chosen[2]} : std::vector{chosen[0]};
+  if (chosen.size() == 3)
+    return polarized ? std::vector{chosen[1], chosen[2]} : std::vector{chosen[0]};
   if (chosen.size() == (polarized ? 2 : 1)) return chosen;
   if (chosen.empty() && !polarized) {
-    if (stokes_of(names[0]) != 0) refuse("{}: the file holds Q and U but no T; use --field E or B", settings.where());
+    if (stokes_of(names[0]) != 0)
+      refuse("{}: the file holds Q and U but no T; use --field E or B", settings.where());
     if (names[0].empty() && names.size() != 1 && names.size() != 3) {
-      refuse("{}: the file is a cube of {} planes; choose one with column = N, counted from 0", settings.where(), names.size());
+      refuse("{}: the file is a cube of {} planes; choose one with column = N, counted from 0",
+             settings.where(), names.size());
     }
     return {0};
   }
   if (chosen.empty()) {
-    const auto find = [&](char letter) { return static_cast<int>(std::ranges::find(names, letter, stokes_of) - names.begin()); };
+    const auto find = [&](char letter) {
+      return static_cast<int>(std::ranges::find(names, letter, stokes_of) - names.begin());
+    };
     if (std::max(find('q'), find('u')) < count(names)) return {find('q'), find('u')};
     const bool hits = std::ranges::any_of(names, [](const std::string& name) {
-      return lower(name).find("obs") != std::string::npos || lower(name).find("hit") != std::string::npos;
+      return lower(name).find("obs") != std::string::npos ||
+             lower(name).find("hit") != std::string::npos;
     });
-    if (!hits && (names.size() == 2 || names.size() == 3)) return {count(names) - 2, count(names) - 1};
+    if (!hits && (names.size() == 2 || names.size() == 3))
+      return {count(names) - 2, count(names) - 1};
   }
   refuse("{}: field {} needs {}; name them with column = {}", settings.where(), name_of(field),
          polarized ? "Q and U maps" : "one map", polarized ? "[Q, U]" : "T");
@@ -64,7 +74,8 @@ Window read_transfer(const Path& path) {
     refuse("{}: the first column must be ell, rising, up to 1e6", path.string());
   }
   Window transfer(static_cast<size_t>(columns[0].back()) + 2);
-  for (int ell = 0; ell < count(transfer); ++ell) transfer[ell] = interpolate(columns[0], columns[1], ell);
+  for (int ell = 0; ell < count(transfer); ++ell)
+    transfer[ell] = interpolate(columns[0], columns[1], ell);
   return transfer;
 }
 
@@ -85,7 +96,8 @@ double level_of(const Channel& channel, Field field) {
 Bandpass read_bandpass(Settings& settings) {
   const auto ghz = settings.get<double>("freq_ghz");
   const auto table = settings.get<Path>("bandpass");
-  if (!ghz && !table) refuse("{}: write freq_ghz = NUMBER or bandpass = \"FILE\"", settings.where());
+  if (!ghz && !table)
+    refuse("{}: write freq_ghz = NUMBER or bandpass = \"FILE\"", settings.where());
   return within(settings.where(), [&] {
     if (!table) return Bandpass(*ghz);
     const auto columns = read_columns(*table, 2);
@@ -94,7 +106,8 @@ Bandpass read_bandpass(Settings& settings) {
     if (10 * std::min((steps > 0).count(), (steps < 0).count()) > steps.size()) {
       refuse("{}: the first column must be GHz, rising or falling", table->string());
     }
-    return within(table->string(), [&] { return Bandpass(columns[0], columns[1], ghz.value_or(0)); });
+    return within(table->string(),
+                  [&] { return Bandpass(columns[0], columns[1], ghz.value_or(0)); });
   });
 }
 
@@ -118,7 +131,8 @@ Channel read_channel(Settings& settings, const MapFile& file, Field field, bool 
   channel.is_template = settings.get<bool>("template").value_or(false);
   if (!channel.is_template) channel.bandpass = read_bandpass(settings);
   const auto beam = read_beam(settings);
-  if (!beam) refuse("{}: write beam_arcmin = NUMBER (0 for none) or beam = \"FILE\"", settings.where());
+  if (!beam)
+    refuse("{}: write beam_arcmin = NUMBER (0 for none) or beam = \"FILE\"", settings.where());
   channel.beam = *beam;
   channel.grid = file.grid();
   channel.frame = file.frame();
@@ -128,26 +142,33 @@ Channel read_channel(Settings& settings, const MapFile& file, Field field, bool 
   channel.has_pixel_window = settings.get<bool>("pixel_window").value_or(true);
   if (const auto path = settings.get<Path>("transfer")) channel.transfer = read_transfer(*path);
   if (const auto cut = settings.get<std::vector<double>>("fourier_cut")) {
-    if (cut->size() != 2 || std::ranges::min(*cut) < 0) refuse("{}: fourier_cut is [l_x, l_y]", settings.where());
+    if (cut->size() != 2 || std::ranges::min(*cut) < 0)
+      refuse("{}: fourier_cut is [l_x, l_y]", settings.where());
     channel.fourier_cut = {cut->front(), cut->back()};
   }
 
   const std::vector<int> chosen = choose_maps(settings, file, field);
   const std::string unit = settings.get<std::string>("unit").value_or(file.unit(chosen[0]));
   if (!channel.is_template) {
-    if (unit.empty()) refuse("{}: the file's header gives no unit; write, for example, unit = \"K_CMB\"", settings.where());
+    if (unit.empty())
+      refuse("{}: the file's header gives no unit; write, for example, unit = \"K_CMB\"",
+             settings.where());
     channel.to_uk = within(settings.where(), [&] { return to_uk_cmb(unit, channel.bandpass); });
   }
   const std::string convention = lower(settings.get<std::string>("polcconv").value_or(""));
-  if (!convention.empty() && convention != "iau" && convention != "cosmo") refuse("{}: polcconv is IAU or COSMO", settings.where());
-  const auto is_iau = [&](const MapFile& one) { return convention.empty() ? one.iau() : convention == "iau"; };
+  if (!convention.empty() && convention != "iau" && convention != "cosmo")
+    refuse("{}: polcconv is IAU or COSMO", settings.where());
+  const auto is_iau = [&](const MapFile& one) {
+    return convention.empty() ? one.iau() : convention == "iau";
+  };
   const auto splits = settings.get<std::vector<Path>>("splits").value_or(std::vector<Path>());
   if (!splits.empty() && splits.size() != 2) refuse("{}: splits names two files", settings.where());
   if (!maps) return channel;
   channel.maps = read_stokes(file, chosen, is_iau(file));
   for (const Path& path : splits) {
     const MapFile split(path);
-    if (split.grid()->rings() != file.grid()->rings() || split.unit(std::min(chosen[0], count(split.names()) - 1)) != file.unit(chosen[0])) {
+    if (split.grid()->rings() != file.grid()->rings() ||
+        split.unit(std::min(chosen[0], count(split.names()) - 1)) != file.unit(chosen[0])) {
       refuse("{}: a split must have its channel's grid and unit", path.string());
     }
     channel.splits.push_back(read_stokes(split, chosen, is_iau(split)));
@@ -160,7 +181,8 @@ void check_levels(const Sky& sky, Field field) {
   // may rise as fast as synchrotron or dust do.
   const auto allowance = [](double ghz) {
     if (ghz < 60) return std::pow(ghz / 60, -3.3);
-    return std::max(1.0, modified_black_body(ghz, 230, 1.8, 20) * jy_sr_per_uk_cmb(230) / jy_sr_per_uk_cmb(ghz));
+    return std::max(1.0, modified_black_body(ghz, 230, 1.8, 20) * jy_sr_per_uk_cmb(230) /
+                             jy_sr_per_uk_cmb(ghz));
   };
   std::vector<std::pair<const Channel*, double>> levels;
   for (const Channel& channel : sky.channels) {
@@ -169,12 +191,20 @@ void check_levels(const Sky& sky, Field field) {
   }
   for (const auto& [channel, level] : levels) {
     const double most = allowance(channel->bandpass.nominal_ghz());
-    if (level > 2e4 * most) refuse("channel {}: in its unit, the map varies by {:.3g} uK_CMB, far more than the sky; check the unit", channel->name, level);
+    if (level > 2e4 * most)
+      refuse(
+          "channel {}: in its unit, the map varies by {:.3g} uK_CMB, far more than the sky; check "
+          "the unit",
+          channel->name, level);
     for (const auto& [other, faint] : levels) {
       // tSZ alone has a null near 217 GHz, and noise differs between beams.
-      const bool comparable = std::abs(other->bandpass.nominal_ghz() - 218) > 12 && other->beam.fwhm_arcmin() < 10 * channel->beam.fwhm_arcmin() + 10;
+      const bool comparable = std::abs(other->bandpass.nominal_ghz() - 218) > 12 &&
+                              other->beam.fwhm_arcmin() < 10 * channel->beam.fwhm_arcmin() + 10;
       if (comparable && level > 300 * most * faint) {
-        refuse("in their units, channel {} varies by {:.3g} uK_CMB and channel {} by {:.3g}; check both units", channel->name, level, other->name, faint);
+        refuse(
+            "in their units, channel {} varies by {:.3g} uK_CMB and channel {} by {:.3g}; check "
+            "both units",
+            channel->name, level, other->name, faint);
       }
     }
   }

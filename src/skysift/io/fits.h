@@ -67,7 +67,8 @@ class Fits {
     if (status == 0) return;
     std::array<char, FLEN_STATUS> text{};
     fits_get_errstatus(status, text.data());
-    if (mode_ == Mode::kRead) refuse("{}: not FITS, or cut or damaged ({})", path_.string(), text.data());
+    if (mode_ == Mode::kRead)
+      refuse("{}: not FITS, or cut or damaged ({})", path_.string(), text.data());
     throw std::runtime_error(std::format("{}: {}; is the disk full?", path_.string(), text.data()));
   }
 

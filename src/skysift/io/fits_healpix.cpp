@@ -11,7 +11,8 @@ namespace {
 Frame frame_of(const std::string& coordsys) {
   const std::string name = lower(trim(coordsys));
   if (name.starts_with('g')) return Frame::kGalactic;
-  if (name.starts_with('c') || name == "q" || name.starts_with("eq") || name == "icrs") return Frame::kEquatorial;
+  if (name.starts_with('c') || name == "q" || name.starts_with("eq") || name == "icrs")
+    return Frame::kEquatorial;
   return name == "e" || name.starts_with("ecl") ? Frame::kEcliptic : Frame::kUnknown;
 }
 
@@ -21,7 +22,8 @@ class HealpixTable : public MapSource {
     int columns = 0;
     fits->call(fits_get_num_cols, &columns);
     fits->call(fits_get_num_rowsll, &rows_);
-    const bool partial = lower(fits->card("INDXSCHM")) == "explicit" || lower(fits->card("OBJECT")) == "partial";
+    const bool partial =
+        lower(fits->card("INDXSCHM")) == "explicit" || lower(fits->card("OBJECT")) == "partial";
     first_column_ = partial ? 2 : 1;
     for (int column = first_column_; column <= columns; ++column) {
       names.push_back(fits->card(std::format("TTYPE{}", column)));
@@ -30,7 +32,8 @@ class HealpixTable : public MapSource {
     }
     frame = frame_of(fits->card("COORDSYS"));
     within(fits->path().string(), [&] { read_layout(partial); });
-    column_values<float>(columns, length(columns), 1);  // a cut file fails here, before memory is spent
+    column_values<float>(columns, length(columns),
+                         1);  // a cut file fails here, before memory is spent
     grid = partial ? read_indices() : healpix_grid(nside_);
   }
 
@@ -38,21 +41,24 @@ class HealpixTable : public MapSource {
     const int column = first_column_ + index;
     const Index expected = places_.empty() ? grid->size() : std::ssize(places_);
     if (length(column) != expected) {
-      refuse("{}: column {} has {} values, but nside {} needs {}", fits->path().string(), names[index], length(column), nside_, expected);
+      refuse("{}: column {} has {} values, but nside {} needs {}", fits->path().string(),
+             names[index], length(column), nside_, expected);
     }
     Map values = column_values<float>(column, 1, expected);
     if (places_.empty() && !nested_) return values;
     Map map(grid->size(), kNoData);
     const Healpix_Base2 base(nside_, RING, SET_NSIDE);
     parallel_blocks(expected, [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) map[places_.empty() ? base.nest2ring(i) : places_[i]] = values[i];
+      for (Index i = begin; i < end; ++i)
+        map[places_.empty() ? base.nest2ring(i) : places_[i]] = values[i];
     });
     return map;
   }
 
  private:
   void read_layout(bool partial) {
-    if (std::ranges::count(names, "imag", lower) > 0) refuse("it holds a_lm, not a map; use healpy.alm2map");
+    if (std::ranges::count(names, "imag", lower) > 0)
+      refuse("it holds a_lm, not a map; use healpy.alm2map");
     const std::string ordering = lower(fits->card("ORDERING"));
     nested_ = ordering.starts_with("nest");
     if (names.empty() || rows_ < 1) refuse("its table holds no map");
@@ -61,10 +67,13 @@ class HealpixTable : public MapSource {
     }
     const double from_length = std::sqrt(static_cast<double>(length(1)) / 12);
     const double nside = to_number(trim(fits->card("NSIDE"))).value_or(partial ? 0 : from_length);
-    if (!(nside >= 1 && nside <= 8192) || nside != std::round(nside)) refuse("NSIDE is {:g}; expected a whole number from 1 to 8192", nside);
+    if (!(nside >= 1 && nside <= 8192) || nside != std::round(nside))
+      refuse("NSIDE is {:g}; expected a whole number from 1 to 8192", nside);
     nside_ = static_cast<int>(nside);
-    if (nested_ && !std::has_single_bit(static_cast<unsigned>(nside_))) refuse("a NESTED map cannot have NSIDE {}", nside_);
-    if (!partial && nside != from_length) refuse("NSIDE is {}, but the map has {} pixels", nside_, length(1));
+    if (nested_ && !std::has_single_bit(static_cast<unsigned>(nside_)))
+      refuse("a NESTED map cannot have NSIDE {}", nside_);
+    if (!partial && nside != from_length)
+      refuse("NSIDE is {}, but the map has {} pixels", nside_, length(1));
   }
 
   /// A partial map's grid is the smallest box around its pixels, not the whole sphere.
@@ -73,7 +82,8 @@ class HealpixTable : public MapSource {
     places_ = column_values<int64_t>(1, 1, length(1));
     const Healpix_Base2 base(nside_, RING, SET_NSIDE);
     for (int64_t& pixel : places_) {
-      if (pixel < 0 || pixel >= base.Npix()) refuse("{}: pixel {} does not exist at nside {}", fits->path().string(), pixel, nside_);
+      if (pixel < 0 || pixel >= base.Npix())
+        refuse("{}: pixel {} does not exist at nside {}", fits->path().string(), pixel, nside_);
       if (nested_) pixel = base.nest2ring(pixel);
     }
     const GridPtr box = healpix_grid(nside_, healpix_box(nside_, places_));
@@ -88,7 +98,8 @@ class HealpixTable : public MapSource {
     int type = 0;
     LONGLONG repeat = 0;
     fits->call(fits_get_coltypell, column, &type, &repeat, nullptr);
-    return static_cast<Index>(std::min(1e15, static_cast<double>(rows_) * static_cast<double>(repeat)));
+    return static_cast<Index>(
+        std::min(1e15, static_cast<double>(rows_) * static_cast<double>(repeat)));
   }
 
   /// `size` values of a column from its `first`, counted from 1 across the rows.
@@ -102,8 +113,9 @@ class HealpixTable : public MapSource {
     // CFITSIO would turn infinities in a floating column into the null value too, and is slower.
     T null = std::numeric_limits<T>::quiet_NaN();
     int any_null = 0;
-    fits->call(fits_read_col, std::is_integral_v<T> ? TLONGLONG : TFLOAT, column, (first - 1) / repeat + 1,
-               (first - 1) % repeat + 1, size, type == TFLOAT || type == TDOUBLE ? nullptr : &null, values.data(), &any_null);
+    fits->call(fits_read_col, std::is_integral_v<T> ? TLONGLONG : TFLOAT, column,
+               (first - 1) / repeat + 1, (first - 1) % repeat + 1, size,
+               type == TFLOAT || type == TDOUBLE ? nullptr : &null, values.data(), &any_null);
     return values;
   }
 

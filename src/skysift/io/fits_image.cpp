@@ -20,8 +20,8 @@ class Wcs {
     std::string header = std::format("{:80}", "NAXIS   =                    2");
     for (const std::string& card : cards) header += std::format("{:80}", card);
     int rejected = 0;
-    if (wcspih(header.data(), count(cards) + 1, WCSHDR_all, 0, &rejected, &found_, &all_) != 0 || found_ < 1 ||
-        wcsset(all_) != 0 || all_->lng != 0 || all_->lat != 1) {
+    if (wcspih(header.data(), count(cards) + 1, WCSHDR_all, 0, &rejected, &found_, &all_) != 0 ||
+        found_ < 1 || wcsset(all_) != 0 || all_->lng != 0 || all_->lat != 1) {
       wcsvfree(&found_, &all_);
       refuse("the image needs a valid WCS, with longitude and latitude as its first two axes");
     }
@@ -43,7 +43,8 @@ class Wcs {
     double phi = 0;
     double theta = 0;
     int status = 0;
-    if (wcsp2s(all_, 1, 2, pixel.data(), plane.data(), &phi, &theta, result.data(), &status) != 0) return std::nullopt;
+    if (wcsp2s(all_, 1, 2, pixel.data(), plane.data(), &phi, &theta, result.data(), &status) != 0)
+      return std::nullopt;
     return result;
   }
 
@@ -59,11 +60,13 @@ class Image : public MapSource {
     int axes = 0;
     fits->call(fits_get_img_paramll, 4, nullptr, &axes, shape.data());
     const std::string name = fits->path().string();
-    if (axes > 4 || std::ranges::max(shape) > 200000 || std::ranges::min(shape) < 1 || shape[2] * shape[3] > 1000) {
+    if (axes > 4 || std::ranges::max(shape) > 200000 || std::ranges::min(shape) < 1 ||
+        shape[2] * shape[3] > 1000) {
       refuse("{}: an image may have up to 4 axes, 200000 pixels a side and 1000 planes", name);
     }
     float last = 0;  // a cut file fails here, before memory is spent
-    fits->call(fits_read_img, TFLOAT, shape[0] * shape[1] * shape[2] * shape[3], 1, nullptr, &last, nullptr);
+    fits->call(fits_read_img, TFLOAT, shape[0] * shape[1] * shape[2] * shape[3], 1, nullptr, &last,
+               nullptr);
     names.resize(shape[2] * shape[3]);
     units.assign(names.size(), fits->card("BUNIT"));
     read_cards();
@@ -75,14 +78,16 @@ class Image : public MapSource {
     Map map(grid->size());
     float null = kNoData;
     int any_null = 0;
-    fits->call(fits_read_img, TFLOAT, 1 + index * grid->size(), grid->size(), &null, map.data(), &any_null);
+    fits->call(fits_read_img, TFLOAT, 1 + index * grid->size(), grid->size(), &null, map.data(),
+               &any_null);
     return map;
   }
 
  private:
   void read_cards() {
     static const std::regex kPlacesImage(
-        "^(C(TYPE|RVAL|RPIX|DELT|UNIT|ROTA)[12]|(PC|CD)[12]_[12]|PV[12]_[0-9]+|L(ON|AT)POLE|RADESYS|EQUINOX) *=");
+        "^(C(TYPE|RVAL|RPIX|DELT|UNIT|ROTA)[12]|(PC|CD)[12]_[12]|PV[12]_[0-9]+|L(ON|AT)POLE|"
+        "RADESYS|EQUINOX) *=");
     int cards = 0;
     fits->call(fits_get_hdrspace, &cards, nullptr);
     for (int i = 1; i <= cards; ++i) {
@@ -95,15 +100,17 @@ class Image : public MapSource {
   void read_geometry(int rows, int columns) {
     const Wcs wcs(wcs_cards);
     const std::string longitude = wcs->lngtyp;
-    frame = longitude == "GLON" ? Frame::kGalactic
-            : longitude == "RA" ? Frame::kEquatorial
-            : longitude == "ELON" ? Frame::kEcliptic : Frame::kUnknown;
+    frame = longitude == "GLON"   ? Frame::kGalactic
+            : longitude == "RA"   ? Frame::kEquatorial
+            : longitude == "ELON" ? Frame::kEcliptic
+                                  : Frame::kUnknown;
     corner = wcs.world(0, 0);
     const double dx = std::hypot(wcs.step(0, 0), wcs.step(1, 0)) * kDegree;
     const double dy = std::hypot(wcs.step(0, 1), wcs.step(1, 1)) * kDegree;
     const double period = 2 * kPi / dx;
-    if (std::string(wcs->cel.prj.code) == "CAR" && wcs->crval[1] == 0 && wcs.step(0, 1) == 0 && wcs.step(1, 0) == 0 &&
-        std::abs(period - std::round(period)) < 0.01 && std::max(period, 2 * kPi / dy) < 1e5) {
+    if (std::string(wcs->cel.prj.code) == "CAR" && wcs->crval[1] == 0 && wcs.step(0, 1) == 0 &&
+        wcs.step(1, 0) == 0 && std::abs(period - std::round(period)) < 0.01 &&
+        std::max(period, 2 * kPi / dy) < 1e5) {
       const Point first{(90 - (1 - wcs->crpix[1]) * wcs.step(1, 1)) * kDegree,
                         (wcs->crval[0] + (1 - wcs->crpix[0]) * wcs.step(0, 0)) * kDegree};
       grid = car_grid(rows, columns, first, {-wcs.step(1, 1) * kDegree, wcs.step(0, 0) * kDegree});
@@ -116,7 +123,9 @@ class Image : public MapSource {
       const auto a = wcs.world((columns - across) / 2, (rows - down) / 2);
       const auto b = wcs.world((columns + across) / 2, (rows + down) / 2);
       if (!a || !b) refuse("the centre of the image is off the sky");
-      const auto point = [](const auto& place) { return Point{(90 - place[1]) * kDegree, place[0] * kDegree}; };
+      const auto point = [](const auto& place) {
+        return Point{(90 - place[1]) * kDegree, place[0] * kDegree};
+      };
       return sphere.distance(point(*a), point(*b));
     };
     const bool as_seen = wcs.step(0, 0) * wcs.step(1, 1) < wcs.step(0, 1) * wcs.step(1, 0);
@@ -127,6 +136,8 @@ class Image : public MapSource {
 
 }  // namespace
 
-std::unique_ptr<MapSource> open_image(std::unique_ptr<Fits> fits) { return std::make_unique<Image>(std::move(fits)); }
+std::unique_ptr<MapSource> open_image(std::unique_ptr<Fits> fits) {
+  return std::make_unique<Image>(std::move(fits));
+}
 
 }  // namespace skysift

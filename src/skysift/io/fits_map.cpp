@@ -35,12 +35,14 @@ std::string MapFile::unit(int index) const {
 }
 
 bool MapFile::iau() const {
-  return lower(trim(source_->fits->card("POLCCONV"))) == "iau" || lower(trim(source_->fits->card("POLCONV"))) == "iau";
+  return lower(trim(source_->fits->card("POLCCONV"))) == "iau" ||
+         lower(trim(source_->fits->card("POLCONV"))) == "iau";
 }
 
 Map MapFile::read(int index) const {
   if (index < 0 || index >= count(names())) {
-    refuse("{}: there is no map {}; it holds {}, counted from 0", source_->fits->path().string(), index, names().size());
+    refuse("{}: there is no map {}; it holds {}, counted from 0", source_->fits->path().string(),
+           index, names().size());
   }
   Map map = source_->read(index);
   for (float& value : map) value = std::abs(value) < 0.99F * -kUnseen ? value : kNoData;

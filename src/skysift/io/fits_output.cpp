@@ -24,7 +24,8 @@ void add_table(const Fits& fits, const std::string& name, std::vector<Column> co
     texts[1].push_back(column.format.data());
     texts[2].push_back(column.unit.data());
   }
-  fits.call(fits_create_tbl, BINARY_TBL, 0, count(columns), texts[0].data(), texts[1].data(), texts[2].data(), name.c_str());
+  fits.call(fits_create_tbl, BINARY_TBL, 0, count(columns), texts[0].data(), texts[1].data(),
+            texts[2].data(), name.c_str());
 }
 
 template <class T>
@@ -36,7 +37,8 @@ void put_card(const Fits& fits, const char* key, const std::string& value) {
   fits.call(fits_write_key_str, key, value.c_str(), nullptr);
 }
 
-void add_healpix(const Fits& fits, const std::string& name, const Estimate& like, const std::vector<MapView>& maps) {
+void add_healpix(const Fits& fits, const std::string& name, const Estimate& like,
+                 const std::vector<MapView>& maps) {
   const auto& grid = dynamic_cast<const SphereGrid&>(*like.grid);
   const bool partial = !grid.whole();
   std::vector<Column> columns;
@@ -44,7 +46,8 @@ void add_healpix(const Fits& fits, const std::string& name, const Estimate& like
   const std::array<std::string, 3> stokes = {"I_STOKES", "Q_STOKES", "U_STOKES"};
   for (size_t i = 0; i < maps.size(); ++i) {
     // Wide rows let CFITSIO write and read in large blocks.
-    columns.push_back({maps.size() == 1 ? name : stokes.at(i + 3 - maps.size()), !partial && grid.size() % 1024 == 0 ? "1024E" : "E", like.unit});
+    columns.push_back({maps.size() == 1 ? name : stokes.at(i + 3 - maps.size()),
+                       !partial && grid.size() % 1024 == 0 ? "1024E" : "E", like.unit});
   }
   add_table(fits, name, columns);
   put_card(fits, "PIXTYPE", "HEALPIX");
@@ -52,7 +55,8 @@ void add_healpix(const Fits& fits, const std::string& name, const Estimate& like
   fits.call(fits_write_key_lng, "NSIDE", grid.nside(), nullptr);
   put_card(fits, "INDXSCHM", partial ? "EXPLICIT" : "IMPLICIT");
   put_card(fits, "OBJECT", partial ? "PARTIAL" : "FULLSKY");
-  if (like.frame != Frame::kUnknown) put_card(fits, "COORDSYS", std::string(1, "?GCE"[static_cast<int>(like.frame)]));
+  if (like.frame != Frame::kUnknown)
+    put_card(fits, "COORDSYS", std::string(1, "?GCE"[static_cast<int>(like.frame)]));
   std::vector<Index> kept;
   if (partial) {
     const Healpix_Base2 base(grid.nside(), RING, SET_NSIDE);
@@ -76,8 +80,8 @@ void add_healpix(const Fits& fits, const std::string& name, const Estimate& like
   }
 }
 
-void add_image(const Fits& fits, const std::string& name, const Estimate& like, const std::vector<MapView>& maps,
-               const std::vector<std::string>& wcs_cards) {
+void add_image(const Fits& fits, const std::string& name, const Estimate& like,
+               const std::vector<MapView>& maps, const std::vector<std::string>& wcs_cards) {
   const auto& rings = like.grid->rings();
   std::array<LONGLONG, 3> shape = {rings[0].count, count(rings), count(maps)};
   fits.call(fits_create_imgll, FLOAT_IMG, maps.size() == 1 ? 2 : 3, shape.data());
@@ -113,17 +117,20 @@ void write_maps(const Path& path, const Grid& grid, Frame frame, const std::vect
   finish(fits, pending, settings);
 }
 
-void write_estimate(const Path& path, const Estimate& estimate, const std::vector<std::string>& wcs_cards, Json settings) {
+void write_estimate(const Path& path, const Estimate& estimate,
+                    const std::vector<std::string>& wcs_cards, Json settings) {
   PendingFile pending(path);
   Fits fits(pending.path(), Fits::Mode::kCreate);
   const auto add = [&](const std::string& name, const std::vector<MapView>& maps) {
-    wcs_cards.empty() ? add_healpix(fits, name, estimate, maps) : add_image(fits, name, estimate, maps, wcs_cards);
+    wcs_cards.empty() ? add_healpix(fits, name, estimate, maps)
+                      : add_image(fits, name, estimate, maps, wcs_cards);
   };
   add("MAP", views(estimate.maps));
   put_card(fits, "CREATOR", "skysift " + version());
   put_card(fits, "FIELD", name_of(estimate.field));
   if (estimate.field != Field::kT) put_card(fits, "POLCCONV", "COSMO");
-  fits.call(fits_write_key_dbl, "BEAMFWHM", estimate.beam_arcmin, -9, "[arcmin] the BEAM table is exact");
+  fits.call(fits_write_key_dbl, "BEAMFWHM", estimate.beam_arcmin, -9,
+            "[arcmin] the BEAM table is exact");
   for (const auto& [name, map] : estimate.extras) {
     std::string upper = name;
     for (char& c : upper) c = static_cast<char>(std::toupper(c));
@@ -153,7 +160,9 @@ void write_alm(const Path& path, const Estimate& estimate) {
       for (int ell = m; ell <= lmax; ++ell) index.push_back(ell * ell + ell + m + 1);
     }
     const auto values = Eigen::ArrayXcf::Map(alm.data(), std::ssize(alm));
-    add_table(fits, "ALM", {{"index", "J", "l*l+l+m+1"}, {"real", "E", estimate.unit}, {"imag", "E", estimate.unit}});
+    add_table(
+        fits, "ALM",
+        {{"index", "J", "l*l+l+m+1"}, {"real", "E", estimate.unit}, {"imag", "E", estimate.unit}});
     put_column(fits, 1, TINT, std::move(index));
     Map part(alm.size());
     array(part) = values.real();

@@ -11,8 +11,8 @@ void write_maps(const Path& path, const Grid& grid, Frame frame, const std::vect
 
 /// Writes an estimate: HEALPix, or an image if there are `wcs_cards`. Further HDUs hold its extra
 /// maps, its beam (BEAM), and the settings with its findings as JSON (SKYSIFT).
-void write_estimate(const Path& path, const Estimate& estimate, const std::vector<std::string>& wcs_cards,
-                    Json settings);
+void write_estimate(const Path& path, const Estimate& estimate,
+                    const std::vector<std::string>& wcs_cards, Json settings);
 
 /// Writes an estimate's a_lm as healpy reads them; for Q and U, those of E and then of B.
 void write_alm(const Path& path, const Estimate& estimate);

@@ -25,13 +25,15 @@ auto with_hdf5(const Path& path, bool reading, Work&& work) {
     return std::forward<Work>(work)();
   } catch (const HighFive::Exception& error) {
     if (reading) refuse("{}: not HDF5, or cut or damaged ({})", path.string(), error.what());
-    throw std::runtime_error(std::format("{}: cannot write it; is the disk full? ({})", path.string(), error.what()));
+    throw std::runtime_error(
+        std::format("{}: cannot write it; is the disk full? ({})", path.string(), error.what()));
   }
 }
 
 /// Creates a dataset that records no times, so that equal results make equal files.
 template <class T>
-HighFive::DataSet create_array(HighFive::Group group, const std::string& name, const std::vector<size_t>& shape) {
+HighFive::DataSet create_array(HighFive::Group group, const std::string& name,
+                               const std::vector<size_t>& shape) {
   HighFive::RawPropertyList<HighFive::PropertyType::DATASET_CREATE> properties;
   properties.add(H5Pset_obj_track_times, false);
   return group.createDataSet<T>(name, HighFive::DataSpace(shape), properties);
@@ -40,7 +42,8 @@ HighFive::DataSet create_array(HighFive::Group group, const std::string& name, c
 /// A new HDF5 file that appears whole or not at all, with its kind and settings as attributes.
 class NewHdf5 {
  public:
-  NewHdf5(const Path& path, const std::string& kind, const Json& settings) : path_(path), pending_(path) {
+  NewHdf5(const Path& path, const std::string& kind, const Json& settings)
+      : path_(path), pending_(path) {
     write([&](HighFive::Group root) {
       root.createAttribute("skysift_format", kind);
       root.createAttribute("format_version", kFormatVersion);

@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 PendingFile::PendingFile(Path destination) : destination_(std::move(destination)) {
   check_outputs({destination_}, {});
   destination_ = fs::weakly_canonical(fs::absolute(destination_));  // write through a link
-  path_ = destination_.parent_path() / std::format(".{}.{}.partial", destination_.filename().string(), getpid());
+  path_ = destination_.parent_path() /
+          std::format(".{}.{}.partial", destination_.filename().string(), getpid());
   fs::remove(path_);
 }
 
@@ -40,8 +41,10 @@ void check_outputs(const std::vector<Path>& outputs, const std::vector<Path>& in
     const Path full = fs::weakly_canonical(fs::absolute(output));
     const Path folder = full.parent_path();
     if (!fs::is_directory(folder)) refuse("{}: its folder does not exist", output.string());
-    if (access(folder.c_str(), W_OK) != 0) refuse("{}: no permission to write there", output.string());
-    if (fs::exists(full) && !fs::is_regular_file(full)) refuse("{}: it exists, and is not a file", output.string());
+    if (access(folder.c_str(), W_OK) != 0)
+      refuse("{}: no permission to write there", output.string());
+    if (fs::exists(full) && !fs::is_regular_file(full))
+      refuse("{}: it exists, and is not a file", output.string());
     if (read.contains(full)) refuse("{}: the output would overwrite an input", output.string());
     if (!written.insert(full).second) refuse("{}: two outputs have this name", output.string());
   }

@@ -27,7 +27,8 @@ class PatchFile : public PatchSet {
  public:
   PatchFile(const Path& path, bool truth) : path_(path) {
     const FileLabel label = read_label(path);
-    if (!label.kind.empty() && label.kind != "patch set") refuse("{}: expected a patch set, but this is of the kind '{}'", path.string(), label.kind);
+    if (!label.kind.empty() && label.kind != "patch set")
+      refuse("{}: expected a patch set, but this is of the kind '{}'", path.string(), label.kind);
     with_hdf5(path, true, [&] {
       file_.emplace(path.string());
       within(path.string(), [&] { read_layout(truth); });
@@ -44,14 +45,16 @@ class PatchFile : public PatchSet {
         if (!file_->exist(name)) return;
         const Pixels all(read_slice(file_->getDataSet(name), index));
         for (size_t i = 0; i * pixels < all.values.size(); ++i) {
-          patch.sky.channels[first + i].maps.*plane = Pixels(all.values.subspan(i * pixels, pixels), all.owner);
+          patch.sky.channels[first + i].maps.*plane =
+              Pixels(all.values.subspan(i * pixels, pixels), all.owner);
         }
       };
       share_out("maps", &Stokes::t, 0);
       share_out("q", &Stokes::q, 0);
       share_out("u", &Stokes::u, 0);
       share_out("templates", &Stokes::t, shape_[1]);
-      for (const std::string& name : truths_) patch.truth[name] = read_slice(file_->getDataSet(name), index);
+      for (const std::string& name : truths_)
+        patch.truth[name] = read_slice(file_->getDataSet(name), index);
     });
     return patch;
   }
@@ -65,7 +68,8 @@ class PatchFile : public PatchSet {
   /// A dataset of `size` numbers, or of one that stands for all.
   std::vector<double> numbers(const std::string& name, size_t size) const {
     const size_t held = dataset(name).getElementCount();
-    if (held != size && held != 1) refuse("'{}' has {} values, where 'maps' needs {}", name, held, size);
+    if (held != size && held != 1)
+      refuse("'{}' has {} values, where 'maps' needs {}", name, held, size);
     std::vector<double> values(held);
     dataset(name).read_raw(values.data());
     values.resize(size, values[0]);
@@ -74,20 +78,29 @@ class PatchFile : public PatchSet {
 
   void require_shape(const std::string& name, const std::vector<size_t>& shape) const {
     const std::vector<size_t> found = dataset(name).getDimensions();
-    if (found != shape) refuse("'{}' has the shape {}, where 'maps' needs {}", name, Json(found).dump(), Json(shape).dump());
+    if (found != shape)
+      refuse("'{}' has the shape {}, where 'maps' needs {}", name, Json(found).dump(),
+             Json(shape).dump());
   }
 
   void read_layout(bool truth) {
     shape_ = dataset("maps").getDimensions();
-    if (shape_.size() != 4 || shape_[0] < 1 || shape_[0] > 1000000000 || shape_[1] < 2 || shape_[1] > kMaxChannels || std::max(shape_[2], shape_[3]) > kMaxSide) {
-      refuse("'maps' has the shape {}; expected (count, channel, y, x), with 2 to {} channels and up to {} pixels a side", Json(shape_).dump(), kMaxChannels, kMaxSide);
+    if (shape_.size() != 4 || shape_[0] < 1 || shape_[0] > 1000000000 || shape_[1] < 2 ||
+        shape_[1] > kMaxChannels || std::max(shape_[2], shape_[3]) > kMaxSide) {
+      refuse(
+          "'maps' has the shape {}; expected (count, channel, y, x), with 2 to {} channels and up "
+          "to {} pixels a side",
+          Json(shape_).dump(), kMaxChannels, kMaxSide);
     }
     const size_t n = shape_[1];
-    if (dataset("freq_ghz").getElementCount() != n) refuse("'freq_ghz' has {} values for {} channels", dataset("freq_ghz").getElementCount(), n);
+    if (dataset("freq_ghz").getElementCount() != n)
+      refuse("'freq_ghz' has {} values for {} channels", dataset("freq_ghz").getElementCount(), n);
     const auto ghz = numbers("freq_ghz", n);
-    const auto gain_error = file_->exist("gain_error") ? numbers("gain_error", n) : std::vector<double>(n);
+    const auto gain_error =
+        file_->exist("gain_error") ? numbers("gain_error", n) : std::vector<double>(n);
     Channel channel;
-    channel.grid = flat_grid(static_cast<int>(shape_[2]), static_cast<int>(shape_[3]), numbers("pixel_arcmin", 1)[0]);
+    channel.grid = flat_grid(static_cast<int>(shape_[2]), static_cast<int>(shape_[3]),
+                             numbers("pixel_arcmin", 1)[0]);
     sky_.beam = channel.beam = Beam(numbers("beam_arcmin", 1)[0]);
     for (size_t i = 0; i < n; ++i) {
       channel.name = std::format("{} ({:g} GHz)", i + 1, ghz[i]);
@@ -132,7 +145,9 @@ Record patch_arrays(const Patch& patch) {
   const size_t columns = grid.rings()[0].count;
   Record record;
   for (const Channel& channel : patch.sky.channels) {
-    for (const auto& [name, pixels] : {std::pair("maps", channel.maps.t), std::pair("q", channel.maps.q), std::pair("u", channel.maps.u)}) {
+    for (const auto& [name, pixels] :
+         {std::pair("maps", channel.maps.t), std::pair("q", channel.maps.q),
+          std::pair("u", channel.maps.u)}) {
       if (pixels.empty()) continue;
       Array<float>& array = record.floats[name];
       array.shape = {patch.sky.channels.size(), rows, columns};
@@ -145,7 +160,9 @@ Record patch_arrays(const Patch& patch) {
 
 }  // namespace
 
-std::unique_ptr<PatchSet> open_patch_set(const Path& path, bool truth) { return std::make_unique<PatchFile>(path, truth); }
+std::unique_ptr<PatchSet> open_patch_set(const Path& path, bool truth) {
+  return std::make_unique<PatchFile>(path, truth);
+}
 
 Record describe_patches(const Sky& sky) {
   Record record;
@@ -156,7 +173,8 @@ Record describe_patches(const Sky& sky) {
   for (const Channel& channel : sky.channels) {
     if (channel.is_template) continue;
     if (std::vector<double> table = channel.bandpass.ghz(); table.size() > 1) {
-      table.insert(table.end(), channel.bandpass.weights().begin(), channel.bandpass.weights().end());
+      table.insert(table.end(), channel.bandpass.weights().begin(),
+                   channel.bandpass.weights().end());
       record.doubles[std::format("bandpass{}", ghz.values.size())] = {{2, table.size() / 2}, table};
     }
     ghz.values.push_back(channel.bandpass.nominal_ghz());
@@ -168,16 +186,20 @@ Record describe_patches(const Sky& sky) {
 
 void write_patch_set(const PatchSet& set, const Path& path, const Json& settings) {
   std::optional<PatchWriter> writer;
-  if (team::rank() == 0) writer.emplace(path, "patch set", settings, set.size(), describe_patches(set.patch(0).sky));
-  team::share(set.size(), [&](Index i) { return std::vector{patch_arrays(set.patch(i))}; },
-              [&](Index, const std::vector<Record>& records) { writer->add(records[0]); }, "simulating");
+  if (team::rank() == 0)
+    writer.emplace(path, "patch set", settings, set.size(), describe_patches(set.patch(0).sky));
+  team::share(
+      set.size(), [&](Index i) { return std::vector{patch_arrays(set.patch(i))}; },
+      [&](Index, const std::vector<Record>& records) { writer->add(records[0]); }, "simulating");
   if (writer) writer->commit();
 }
 
-PatchWriter::PatchWriter(const Path& path, const std::string& kind, const Json& settings, Index count, const Record& shared)
+PatchWriter::PatchWriter(const Path& path, const std::string& kind, const Json& settings,
+                         Index count, const Record& shared)
     : file_(std::make_unique<NewHdf5>(path, kind, settings)), count_(count) {
   file_->write([&](const HighFive::Group& root) {
-    for (const auto& [name, array] : shared.doubles) create_array<double>(root, name, array.shape).write_raw(array.values.data());
+    for (const auto& [name, array] : shared.doubles)
+      create_array<double>(root, name, array.shape).write_raw(array.values.data());
   });
 }
 
@@ -188,7 +210,8 @@ void PatchWriter::add(const Record& patch) {
     for (const auto& [name, array] : patch.floats) {
       std::vector<size_t> shape = array.shape;
       shape.insert(shape.begin(), count_);
-      HighFive::DataSet dataset = next_ == 0 ? create_array<float>(root, name, shape) : root.getDataSet(name);
+      HighFive::DataSet dataset =
+          next_ == 0 ? create_array<float>(root, name, shape) : root.getDataSet(name);
       std::vector<size_t> offset(shape.size());
       offset[0] = next_;
       shape[0] = 1;
@@ -201,7 +224,9 @@ void PatchWriter::add(const Record& patch) {
 
 void PatchWriter::commit() {
   if (!findings_.empty()) {
-    file_->write([&](const HighFive::Group& root) { create_array<std::string>(root, "findings", {findings_.size()}).write(findings_); });
+    file_->write([&](const HighFive::Group& root) {
+      create_array<std::string>(root, "findings", {findings_.size()}).write(findings_);
+    });
   }
   file_->commit();
 }
@@ -215,7 +240,9 @@ std::vector<size_t> read_shape(const Path& path, const std::string& name) {
 }
 
 Map read_patch_array(const Path& path, const std::string& name, Index index) {
-  return with_hdf5(path, true, [&] { return read_slice(HighFive::File(path.string()).getDataSet(name), index); });
+  return with_hdf5(path, true, [&] {
+    return read_slice(HighFive::File(path.string()).getDataSet(name), index);
+  });
 }
 
 }  // namespace skysift

@@ -20,7 +20,8 @@ void write_patch_set(const PatchSet& set, const Path& path, const Json& settings
 class PatchWriter {
  public:
   /// `shared` holds arrays that describe all the patches.
-  PatchWriter(const Path& path, const std::string& kind, const Json& settings, Index count, const Record& shared);
+  PatchWriter(const Path& path, const std::string& kind, const Json& settings, Index count,
+              const Record& shared);
   PatchWriter(const PatchWriter&) = delete;
   PatchWriter& operator=(const PatchWriter&) = delete;
   ~PatchWriter();

@@ -12,7 +12,8 @@ uint32_t checksum(const std::string& header, const Record& record) {
   uLong crc = 0;
   const auto add = [&](const auto& values) {
     if (values.empty()) return;
-    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(values.data()), values.size() * sizeof(values[0]));
+    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(values.data()),
+                  values.size() * sizeof(values[0]));
   };
   add(header);
   for (const auto& entry : record.doubles) add(entry.second.values);
@@ -22,7 +23,8 @@ uint32_t checksum(const std::string& header, const Record& record) {
 
 template <class T>
 void write_arrays(const HighFive::Group& group, const std::map<std::string, Array<T>>& arrays) {
-  for (const auto& [name, array] : arrays) create_array<T>(group, name, array.shape).write_raw(array.values.data());
+  for (const auto& [name, array] : arrays)
+    create_array<T>(group, name, array.shape).write_raw(array.values.data());
 }
 
 template <class T>
@@ -35,10 +37,12 @@ Array<T> read_array(const HighFive::DataSet& dataset) {
 HighFive::File open_kind(const Path& path, const std::string& kind) {
   const FileLabel label = read_label(path);
   if (label.kind != kind) {
-    refuse("{}: expected a skysift {} file, but this is {}", path.string(), kind, label.kind.empty() ? "not one of skysift's" : "of the kind '" + label.kind + "'");
+    refuse("{}: expected a skysift {} file, but this is {}", path.string(), kind,
+           label.kind.empty() ? "not one of skysift's" : "of the kind '" + label.kind + "'");
   }
   if (label.format_version > NewHdf5::kFormatVersion) {
-    refuse("{}: its format version is {}; upgrade skysift to read it", path.string(), label.format_version);
+    refuse("{}: its format version is {}; upgrade skysift to read it", path.string(),
+           label.format_version);
   }
   return HighFive::File(path.string());
 }
@@ -57,7 +61,9 @@ FileLabel read_label(const Path& path) {
   return with_hdf5(path, true, [&]() -> FileLabel {
     const HighFive::File file(path.string());
     if (!file.hasAttribute("skysift_format")) return {};
-    FileLabel label{file.getAttribute("skysift_format").read<std::string>(), file.getAttribute("format_version").read<int>(), {}};
+    FileLabel label{file.getAttribute("skysift_format").read<std::string>(),
+                    file.getAttribute("format_version").read<int>(),
+                    {}};
     label.settings = Json::parse(file.getAttribute("settings").read<std::string>(), nullptr, false);
     if (!label.settings.is_object()) refuse("{}: its settings are damaged", path.string());
     return label;
@@ -85,7 +91,8 @@ void RecordWriter::add(const Record& record) {
 void RecordWriter::commit() { file_->commit(); }
 
 Index count_records(const Path& path, const std::string& kind) {
-  return with_hdf5(path, true, [&] { return static_cast<Index>(open_kind(path, kind).getNumberObjects()); });
+  return with_hdf5(path, true,
+                   [&] { return static_cast<Index>(open_kind(path, kind).getNumberObjects()); });
 }
 
 Record read_record(const Path& path, const std::string& kind, Index index) {
@@ -94,8 +101,10 @@ Record read_record(const Path& path, const std::string& kind, Index index) {
     Record record;
     for (const std::string& name : group.listObjectNames()) {
       const HighFive::DataSet dataset = group.getDataSet(name);
-      if (dataset.getElementCount() > std::max<uintmax_t>(1 << 26, std::filesystem::file_size(path))) {
-        refuse("{}: the array '{}' claims more values than the file could hold", path.string(), name);
+      if (dataset.getElementCount() >
+          std::max<uintmax_t>(1 << 26, std::filesystem::file_size(path))) {
+        refuse("{}: the array '{}' claims more values than the file could hold", path.string(),
+               name);
       }
       if (dataset.getDataType().getSize() == sizeof(double)) {
         record.doubles[name] = read_array<double>(dataset);
@@ -112,7 +121,8 @@ Record read_record(const Path& path, const std::string& kind, Index index) {
   });
 }
 
-void write_record(const Path& path, const std::string& kind, const Json& settings, const Record& record) {
+void write_record(const Path& path, const std::string& kind, const Json& settings,
+                  const Record& record) {
   RecordWriter writer(path, kind, settings);
   writer.add(record);
   writer.commit();

@@ -41,6 +41,7 @@ Index count_records(const Path& path, const std::string& kind);
 /// One record, checked against its checksum.
 Record read_record(const Path& path, const std::string& kind, Index index = 0);
 
-void write_record(const Path& path, const std::string& kind, const Json& settings, const Record& record);
+void write_record(const Path& path, const std::string& kind, const Json& settings,
+                  const Record& record);
 
 }  // namespace skysift

@@ -46,9 +46,9 @@ Json to_json(const YAML::Node& node, int depth, int& values) {
 
 template <class T>
 T convert(const Json& value, const Path& folder) {
-  const std::string text =
-      value.is_string() ? value.get<std::string>()
-                        : value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string text = value.is_string()
+                               ? value.get<std::string>()
+                               : value.dump(-1, ' ', false, Json::error_handler_t::replace);
   if constexpr (std::is_same_v<T, Json>) {
     return value;
   } else if constexpr (std::is_same_v<T, bool>) {
@@ -119,8 +119,8 @@ template <class T>
 std::optional<T> Settings::get(const std::string& key) {
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;
-  return std::optional<T>(
-      std::in_place, within(where_ + ": " + key, [&] { return convert<T>(*value, folder_); }));
+  return std::optional<T>(std::in_place,
+                          within(where_ + ": " + key, [&] { return convert<T>(*value, folder_); }));
 }
 
 template std::optional<bool> Settings::get(const std::string&);

@@ -12,12 +12,16 @@ constexpr double kDefaultGainError = 0.005;
 BandChoice read_bands(Settings& settings) {
   BandChoice choice;
   for (Settings& table : settings.tables("needlets")) {
-    const auto list = [&](const char* key) { return table.get<std::vector<double>>(key).value_or(std::vector<double>()); };
+    const auto list = [&](const char* key) {
+      return table.get<std::vector<double>>(key).value_or(std::vector<double>());
+    };
     choice = {list("fwhm_arcmin"), list("peaks"), list("edges"), list("widths")};
     table.finish();
-    const std::array given = {!choice.fwhm_arcmin.empty(), !choice.peaks.empty(), !choice.edges.empty()};
+    const std::array given = {!choice.fwhm_arcmin.empty(), !choice.peaks.empty(),
+                              !choice.edges.empty()};
     if (std::ranges::count(given, true) != 1 || (!choice.widths.empty() && choice.edges.empty())) {
-      refuse("{}: give one of fwhm_arcmin, peaks, or edges (with widths to taper them)", table.where());
+      refuse("{}: give one of fwhm_arcmin, peaks, or edges (with widths to taper them)",
+             table.where());
     }
   }
   return choice;
@@ -29,20 +33,24 @@ void flatten_small_car(Sky& sky) {
   const GridPtr car = sky.finest().grid;
   const auto& rings = car->rings();
   const Ring& middle = rings[rings.size() / 2];
-  const auto [narrow, wide] = std::minmax({std::sin(rings.front().y), std::sin(rings.back().y), std::sin(middle.y)});
-  if (!car->describe().starts_with("CAR") || wide > 1.04 * narrow || middle.count * std::abs(middle.dx) > kPi / 6 ||
+  const auto [narrow, wide] =
+      std::minmax({std::sin(rings.front().y), std::sin(rings.back().y), std::sin(middle.y)});
+  if (!car->describe().starts_with("CAR") || wide > 1.04 * narrow ||
+      middle.count * std::abs(middle.dx) > kPi / 6 ||
       std::ranges::any_of(sky.channels, [&](const Channel& channel) {
         return channel.grid->rings() != rings || channel.frame != output_frame(sky);
       })) {
     return;
   }
-  for (auto [layer, outside] : {std::pair(&sky.mask, 0.0F), std::pair(&sky.inpaint, 1.0F),
-                                std::pair(&sky.regions, -1.0F), std::pair(&sky.region_fits, 0.0F)}) {
+  for (auto [layer, outside] :
+       {std::pair(&sky.mask, 0.0F), std::pair(&sky.inpaint, 1.0F), std::pair(&sky.regions, -1.0F),
+        std::pair(&sky.region_fits, 0.0F)}) {
     if (*layer) (*layer)->pixels = Pixels(place(**layer, *car, output_frame(sky), outside, false));
   }
   const bool as_seen = middle.dx * (rings.back().y - rings.front().y) > 0;
-  const auto flat = std::make_shared<FlatGrid>(count(rings), middle.count, car->row_spacing(), std::abs(middle.dx) * std::sin(middle.y),
-                                               as_seen ? StokesAxes::kSky : StokesAxes::kMirroredSky);
+  const auto flat = std::make_shared<FlatGrid>(
+      count(rings), middle.count, car->row_spacing(), std::abs(middle.dx) * std::sin(middle.y),
+      as_seen ? StokesAxes::kSky : StokesAxes::kMirroredSky);
   for (Channel& channel : sky.channels) channel.grid = flat;
   for (auto* layer : {&sky.mask, &sky.inpaint, &sky.regions, &sky.region_fits}) {
     if (*layer) **layer = {flat, Frame::kUnknown, (*layer)->pixels};
@@ -50,12 +58,15 @@ void flatten_small_car(Sky& sky) {
 }
 
 /// Flat images are combined pixel by pixel, so they must lie at the same place.
-void check_same_place(const MapFile& file, const Path& path, std::optional<std::array<double, 2>>& place) {
+void check_same_place(const MapFile& file, const Path& path,
+                      std::optional<std::array<double, 2>>& place) {
   const auto corner = file.corner();
   if (file.grid()->curved() || !corner) return;
   if (!place) place = corner;
-  const double across = std::remainder((*corner)[0] - (*place)[0], 360) * std::cos((*place)[1] * kPi / 180);
-  if (std::hypot(across, (*corner)[1] - (*place)[1]) > 0.1 * file.grid()->pixel_size() * 180 / kPi) {
+  const double across =
+      std::remainder((*corner)[0] - (*place)[0], 360) * std::cos((*place)[1] * kPi / 180);
+  if (std::hypot(across, (*corner)[1] - (*place)[1]) >
+      0.1 * file.grid()->pixel_size() * 180 / kPi) {
     refuse("{}: the image does not lie where the first channel's does", path.string());
   }
 }
@@ -93,7 +104,8 @@ SkyFile read_sky(Settings settings, Field field, bool maps) {
   std::vector<Settings> tables = settings.tables("channel");
   settings.finish();
   if (tables.size() < 2 || tables.size() > kMaxChannels) {
-    refuse("{}: a sky needs 2 to {} [[channel]] tables, not {}", settings.where(), kMaxChannels, tables.size());
+    refuse("{}: a sky needs 2 to {} [[channel]] tables, not {}", settings.where(), kMaxChannels,
+           tables.size());
   }
 
   std::vector<std::vector<std::string>> cards;
@@ -104,7 +116,8 @@ SkyFile read_sky(Settings settings, Field field, bool maps) {
     const MapFile file(path);
     check_same_place(file, path, corner);
     Channel& channel = sky.channels.emplace_back(read_channel(table, file, field, maps));
-    channel.name = table.get<std::string>("name").value_or(std::format("{} ({})", sky.channels.size(), path.filename().string()));
+    channel.name = table.get<std::string>("name").value_or(
+        std::format("{} ({})", sky.channels.size(), path.filename().string()));
     channel.gain_error = table.get<double>("gain_error").value_or(gain_error);
     channel.beam_error = table.get<double>("beam_error").value_or(beam_error);
     table.finish();

@@ -10,15 +10,18 @@ namespace {
 IlcOptions saved_options(const IlcJob& job) {
   const Path& path = job.files.weights;
   const Record first = read_record(path, "weights");
-  if (read_label(path).settings.value("command", "") != "ilc") refuse("{}: these weights are for `skysift clean`", path.string());
-  if (!job.covariance_from.empty() || !job.prior_from.empty()) refuse("--weights leaves nothing to fit");
+  if (read_label(path).settings.value("command", "") != "ilc")
+    refuse("{}: these weights are for `skysift clean`", path.string());
+  if (!job.covariance_from.empty() || !job.prior_from.empty())
+    refuse("--weights leaves nothing to fit");
   const Json& saved = first.header.at("options");
   const Json asked = IlcOptions::from_json(job.options).to_json();
   for (const auto& entry : job.options.items()) {
     const std::string& key = entry.key();
     const bool scalar_set = key == "field" && is_hdf5(job.files.inputs[0]);
     if (asked[key] != saved[key] && asked[key] != "auto" && !scalar_set) {
-      refuse("{}: these weights have {} = {}, not {}", path.string(), key, saved[key].dump(), asked[key].dump());
+      refuse("{}: these weights have {} = {}, not {}", path.string(), key, saved[key].dump(),
+             asked[key].dump());
     }
   }
   return IlcOptions::from_json(saved);
@@ -27,7 +30,8 @@ IlcOptions saved_options(const IlcJob& job) {
 }  // namespace
 
 void run_ilc(const IlcJob& job) {
-  IlcOptions options = job.files.weights.empty() ? IlcOptions::from_json(job.options) : saved_options(job);
+  IlcOptions options =
+      job.files.weights.empty() ? IlcOptions::from_json(job.options) : saved_options(job);
   MapMethod method{options.field, provenance("ilc", options.to_json()), {}, {}};
 
   std::optional<Record> model;
@@ -35,8 +39,11 @@ void run_ilc(const IlcJob& job) {
     model = read_record(job.prior_from, "model");
     method.files.push_back(job.prior_from);
     const Json& trained = model->header.at("options");
-    if (options.textbook || !model->doubles.contains("prior_mean") || trained["target"] != options.to_json()["target"]) {
-      refuse("{}: --prior needs a model of the default recipe for the same target, and no --textbook", job.prior_from.string());
+    if (options.textbook || !model->doubles.contains("prior_mean") ||
+        trained["target"] != options.to_json()["target"]) {
+      refuse(
+          "{}: --prior needs a model of the default recipe for the same target, and no --textbook",
+          job.prior_from.string());
     }
     options.prior = WeightPrior::from_record(*model);
   }
@@ -56,7 +63,8 @@ void run_ilc(const IlcJob& job) {
     if (model) {
       Sky described = sky;
       resolve_defaults(described, own);
-      require_instrument(model->header.at("instrument"), describe_instrument(described), {"freq_ghz"}, "the prior");
+      require_instrument(model->header.at("instrument"), describe_instrument(described),
+                         {"freq_ghz"}, "the prior");
     }
     std::optional<Sky> simulation;
     if (simulated) simulation = simulated->sky(patch);

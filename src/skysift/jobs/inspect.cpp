@@ -22,10 +22,12 @@ Json evaluate_patches(const Path& output, const Path& truth) {
   std::vector<size_t> expected = read_shape(truth, "maps");
   expected.erase(expected.begin() + 1);
   if (shape != expected) {
-    refuse("{}: 'map' has the shape {}, but {} needs {}", output.string(), Json(shape).dump(), truth.string(), Json(expected).dump());
+    refuse("{}: 'map' has the shape {}, but {} needs {}", output.string(), Json(shape).dump(),
+           truth.string(), Json(expected).dump());
   }
   IlcOptions plain;
-  plain.target = Spectrum(label.settings.is_object() ? label.settings.value("target", "cmb") : "cmb");
+  plain.target =
+      Spectrum(label.settings.is_object() ? label.settings.value("target", "cmb") : "cmb");
   plain.domain = Domain::kGlobal;
   plain.textbook = true;
   std::vector<Comparison> ours(set->size());
@@ -36,7 +38,8 @@ Json evaluate_patches(const Path& output, const Path& truth) {
     within(truth.string(), [&] {
       const Grid& grid = *patch.sky.finest().grid;
       ours[i] = compare(grid, map, patch.true_map(plain.target));
-      baseline[i] = compare(grid, ilc(patch.sky, plain).estimate.maps[0], patch.true_map(plain.target));
+      baseline[i] =
+          compare(grid, ilc(patch.sky, plain).estimate.maps[0], patch.true_map(plain.target));
     });
   });
   Json scores = summarise(ours, baseline);
@@ -49,12 +52,15 @@ Json evaluate_sky(const Path& output, const Path& truth, const Path& mask) {
   const MapFile theirs(truth);
   const Grid& grid = *ours.grid();
   if (!grid.aligned(*theirs.grid()) || frames_differ(ours.frame(), theirs.frame())) {
-    refuse("{} ({}, {}) does not have the pixels of {} ({}, {})", truth.string(), theirs.grid()->describe(), name_of(theirs.frame()),
-           output.string(), grid.describe(), name_of(ours.frame()));
+    refuse("{} ({}, {}) does not have the pixels of {} ({}, {})", truth.string(),
+           theirs.grid()->describe(), name_of(theirs.frame()), output.string(), grid.describe(),
+           name_of(ours.frame()));
   }
   Map true_map = regrid_nearest(*theirs.grid(), theirs.read(0), grid, kNoData);
   if (!ours.unit(0).empty() && !theirs.unit(0).empty()) {
-    array(true_map) *= static_cast<float>(within(truth.string(), [&] { return to_uk_cmb(theirs.unit(0), Bandpass()) / to_uk_cmb(ours.unit(0), Bandpass()); }));
+    array(true_map) *= static_cast<float>(within(truth.string(), [&] {
+      return to_uk_cmb(theirs.unit(0), Bandpass()) / to_uk_cmb(ours.unit(0), Bandpass());
+    }));
   }
   const Map keep = mask.empty() ? Map() : place(read_layer(mask), grid, ours.frame(), 0, true);
   Json scores = summarise({compare(grid, ours.read(0), true_map, keep)}, {});
@@ -71,9 +77,12 @@ Json describe_fits(const Path& path) {
                {"coordinates", name_of(file.frame())},
                {"maps", file.names()},
                {"unit", file.unit(0)},
-               {"first_map", {{"pixels_with_data", good.count()}, {"sum", good.select(array(first), 0).cast<double>().sum()}}}};
+               {"first_map",
+                {{"pixels_with_data", good.count()},
+                 {"sum", good.select(array(first), 0).cast<double>().sum()}}}};
   if (file.corner()) json["first_pixel_deg"] = *file.corner();
-  if (const Json settings = read_fits_settings(path); !settings.is_null()) json["settings"] = settings;
+  if (const Json settings = read_fits_settings(path); !settings.is_null())
+    json["settings"] = settings;
   return json;
 }
 
@@ -85,11 +94,14 @@ Json describe_sky(Sky sky) {
 Json describe_hdf5(const Path& path, const std::vector<std::string>& spectra) {
   const FileLabel label = read_label(path);
   Json json = {{"kind", label.kind.empty() ? "patch set" : label.kind}};
-  if (!label.kind.empty()) json.update({{"format_version", label.format_version}, {"settings", label.settings}});
+  if (!label.kind.empty())
+    json.update({{"format_version", label.format_version}, {"settings", label.settings}});
   if (json["kind"] == "patch set") {
     const auto set = open_patch_set(path, true);
     const Patch first = set->patch(0);
-    json.update({{"patches", set->size()}, {"truth", Json::array()}, {"polarization", !first.sky.channels[0].maps.q.empty()}});
+    json.update({{"patches", set->size()},
+                 {"truth", Json::array()},
+                 {"polarization", !first.sky.channels[0].maps.q.empty()}});
     for (const auto& entry : first.truth) json["truth"].push_back(entry.first);
     json.update(describe_sky(first.sky));
   } else if (label.kind == "estimate") {
@@ -98,7 +110,8 @@ Json describe_hdf5(const Path& path, const std::vector<std::string>& spectra) {
     const Record record = read_record(path, label.kind);
     json.update(record.header);
     if (label.kind == "weights") json["patches"] = count_records(path, label.kind);
-    for (const std::string& name : spectra) json["response"][name] = Solution::from_record(record).response(Spectrum(name));
+    for (const std::string& name : spectra)
+      json["response"][name] = Solution::from_record(record).response(Spectrum(name));
   }
   return json;
 }
@@ -106,14 +119,16 @@ Json describe_hdf5(const Path& path, const std::vector<std::string>& spectra) {
 }  // namespace
 
 Json evaluate_files(const Path& output, const Path& truth, const Path& mask) {
-  if (is_hdf5(output) != is_hdf5(truth)) refuse("{} and {} must both be HDF5, or both FITS", output.string(), truth.string());
+  if (is_hdf5(output) != is_hdf5(truth))
+    refuse("{} and {} must both be HDF5, or both FITS", output.string(), truth.string());
   if (!is_hdf5(output)) return evaluate_sky(output, truth, mask);
   if (!mask.empty()) refuse("--mask is for skies, not patch sets");
   return evaluate_patches(output, truth);
 }
 
 Json describe_file(const Path& path, const std::vector<std::string>& spectra) {
-  if (!spectra.empty() && !(is_hdf5(path) && read_label(path).settings.is_object() && read_label(path).kind == "weights" &&
+  if (!spectra.empty() && !(is_hdf5(path) && read_label(path).settings.is_object() &&
+                            read_label(path).kind == "weights" &&
                             read_label(path).settings.value("command", "") == "ilc")) {
     refuse("{}: --response needs weights saved by `skysift ilc`", path.string());
   }
@@ -133,8 +148,11 @@ Json describe_file(const Path& path, const std::vector<std::string>& spectra) {
   }();
   json.update(describe_sky(sky));
   for (const Channel& channel : sky.channels) {
-    json["channels"].push_back({{"name", channel.name}, {"grid", channel.grid->describe()}, {"coordinates", name_of(channel.frame)},
-                                {"to_uk_cmb", channel.to_uk}, {"gain_error", channel.gain_error}});
+    json["channels"].push_back({{"name", channel.name},
+                                {"grid", channel.grid->describe()},
+                                {"coordinates", name_of(channel.frame)},
+                                {"to_uk_cmb", channel.to_uk},
+                                {"gain_error", channel.gain_error}});
   }
   json["y_response_uk"] = to_list(sky.response(Spectrum("y")));
   return json;

@@ -24,7 +24,8 @@ void check_weights(const MapFiles& files, const Task& task, Index needed) {
   if (files.weights.empty()) return;
   const Index saved = count_records(files.weights, "weights");
   if (saved != needed && saved != 1) {
-    refuse("{} holds weights for {} patches, but {} has {}", files.weights.string(), saved, task.input.string(), needed);
+    refuse("{} holds weights for {} patches, but {} has {}", files.weights.string(), saved,
+           task.input.string(), needed);
   }
 }
 
@@ -36,7 +37,8 @@ void map_patches(const MapFiles& files, const Task& task, const MapMethod& metho
   std::optional<PatchWriter> maps;
   std::optional<RecordWriter> weights;
   if (team::rank() == 0) {
-    maps.emplace(task.output, "estimate", task.settings, set->size(), describe_patches(set->patch(0).sky));
+    maps.emplace(task.output, "estimate", task.settings, set->size(),
+                 describe_patches(set->patch(0).sky));
     if (!files.save_weights.empty()) weights.emplace(files.save_weights, "weights", task.settings);
   }
   const auto make = [&](Index i) {
@@ -45,9 +47,11 @@ void map_patches(const MapFiles& files, const Task& task, const MapMethod& metho
     std::vector<Record> records(2);
     Sky sky = set->patch(i).sky;
     Estimate estimate = within(std::format("{}, patch {}", task.input.string(), i), [&] {
-      return method.separate(std::move(sky), i, saved ? &*saved : nullptr, files.save_weights.empty() ? nullptr : &records[1]);
+      return method.separate(std::move(sky), i, saved ? &*saved : nullptr,
+                             files.save_weights.empty() ? nullptr : &records[1]);
     });
-    const std::vector<size_t> shape = {estimate.grid->rings().size(), static_cast<size_t>(estimate.grid->rings()[0].count)};
+    const std::vector<size_t> shape = {estimate.grid->rings().size(),
+                                       static_cast<size_t>(estimate.grid->rings()[0].count)};
     estimate.extras["map"] = std::move(estimate.maps[0]);
     for (auto& [name, map] : estimate.extras) records[0].floats[name] = {shape, std::move(map)};
     records[0].header = std::move(estimate.findings);
@@ -69,22 +73,26 @@ void map_sky(const MapFiles& files, const Task& task, const MapMethod& method) {
   std::optional<Record> saved;
   if (!files.weights.empty()) saved = read_record(files.weights, "weights");
   SkyFile file = read_sky(task.input, method.field);
-  if (!files.alm.empty() && !file.sky.finest().grid->curved()) refuse("{}: a flat sky has no a_lm", task.input.string());
+  if (!files.alm.empty() && !file.sky.finest().grid->curved())
+    refuse("{}: a flat sky has no a_lm", task.input.string());
   Record fitted;
   const Estimate estimate = within(task.input.string(), [&] {
-    return method.separate(std::move(file.sky), -1, saved ? &*saved : nullptr, files.save_weights.empty() ? nullptr : &fitted);
+    return method.separate(std::move(file.sky), -1, saved ? &*saved : nullptr,
+                           files.save_weights.empty() ? nullptr : &fitted);
   });
-  if (!files.save_weights.empty()) write_record(files.save_weights, "weights", task.settings, fitted);
+  if (!files.save_weights.empty())
+    write_record(files.save_weights, "weights", task.settings, fitted);
   if (!files.alm.empty()) write_alm(files.alm, estimate);
   write_estimate(task.output, estimate, file.wcs_cards, task.settings);
-  note(std::format("wrote {} in {:.2f} s, {:.2f} s of it in spherical transforms", task.output.string(),
-                   clock.seconds(), transform_seconds() - transforms_before));
+  note(std::format("wrote {} in {:.2f} s, {:.2f} s of it in spherical transforms",
+                   task.output.string(), clock.seconds(), transform_seconds() - transforms_before));
 }
 
 bool up_to_date(const Task& task) {
   if (!fs::exists(task.output)) return false;
   try {
-    Json recorded = task.patches ? read_label(task.output).settings : read_fits_settings(task.output);
+    Json recorded =
+        task.patches ? read_label(task.output).settings : read_fits_settings(task.output);
     if (recorded.is_object()) recorded.erase("findings");
     return to_text(recorded) == to_text(task.settings);
   } catch (const InputError&) {
@@ -106,7 +114,8 @@ SkySource::SkySource(const Path& path, Field field) : files_{path} {
 
 Sky SkySource::sky(Index patch) const {
   if (set_ ? patch < 0 || patch >= set_->size() : patch >= 0) {
-    refuse("{} must be a sky for a sky, and hold as many patches for a set", files_.back().string());
+    refuse("{} must be a sky for a sky, and hold as many patches for a set",
+           files_.back().string());
   }
   return set_ ? set_->patch(patch).sky : sky_;
 }
@@ -129,23 +138,29 @@ Json fingerprint(const std::vector<Path>& files) {
 }
 
 void make_maps(const MapFiles& files, const MapMethod& method) {
-  const bool folder = files.inputs.size() > 1 || fs::is_directory(files.output) || !files.output.has_filename();
+  const bool folder =
+      files.inputs.size() > 1 || fs::is_directory(files.output) || !files.output.has_filename();
   if (files.inputs.size() > 1 && !(files.save_weights.empty() && files.alm.empty())) {
     refuse("--save-weights and --alm take one input at a time");
   }
-  if (!files.weights.empty() && !files.save_weights.empty()) refuse("give --weights or --save-weights, not both");
-  if (folder && fs::is_regular_file(files.output)) refuse("{}: several inputs need a folder for their outputs", files.output.string());
+  if (!files.weights.empty() && !files.save_weights.empty())
+    refuse("give --weights or --save-weights, not both");
+  if (folder && fs::is_regular_file(files.output))
+    refuse("{}: several inputs need a folder for their outputs", files.output.string());
 
   std::vector<Task> tasks;
   std::vector<Path> read;
   std::vector<Path> written;
   for (const Path& input : files.inputs) {
     const bool patches = is_hdf5(input);
-    std::vector<Path> sources = patches ? std::vector{input} : read_sky(input, method.field, false).files;
+    std::vector<Path> sources =
+        patches ? std::vector{input} : read_sky(input, method.field, false).files;
     sources.insert(sources.end(), method.files.begin(), method.files.end());
     if (!files.weights.empty()) sources.push_back(files.weights);
     read.insert(read.end(), sources.begin(), sources.end());
-    written.push_back(folder ? (files.output / input.filename()).replace_extension(patches ? ".h5" : ".fits") : files.output);
+    written.push_back(
+        folder ? (files.output / input.filename()).replace_extension(patches ? ".h5" : ".fits")
+               : files.output);
     tasks.push_back({input, written.back(), patches, method.settings});
     tasks.back().settings["input"] = fs::canonical(input).string();
     tasks.back().settings["files"] = fingerprint(sources);

@@ -30,7 +30,8 @@ struct NetworkJobs {
 };
 
 inline const NetworkJobs& network_jobs() {
-  return *static_cast<const NetworkJobs*>(load_object("libskysift_learn.so", "skysift_network_jobs"));
+  return *static_cast<const NetworkJobs*>(
+      load_object("libskysift_learn.so", "skysift_network_jobs"));
 }
 
 }  // namespace skysift

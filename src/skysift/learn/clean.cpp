@@ -1,8 +1,6 @@
 #include "skysift/learn/clean.h"
 
-#include "skysift/grid/tiles.h"
-#include "skysift/ilc/ilc.h"
-#include "skysift/ilc/priors.h"
+#include "skysift/learn/sky_tiles.h"
 
 namespace skysift {
 namespace {
@@ -15,89 +13,30 @@ IlcOptions linear_options(const Model& model, bool scalar) {
   return options;
 }
 
-/// Sets the sky's beam to the model's, unless it asks for one, and refuses what the model is not for.
+/// Sets the sky's beam to the model's, unless it asks for one, and refuses what the model is not
+/// for.
 Sky checked(Sky sky, const Model& model, Field field) {
   sky.check(field);
   if (!sky.beam) {
     sky.beam = default_beam(sky, false);
-    if (const double wanted = model.instrument.at("beam_arcmin"); sky.beam->fwhm_arcmin() != wanted &&
-        std::ranges::any_of(sky.channels, [&](const Channel& channel) { return channel.beam != *sky.beam; })) {
+    if (const double wanted = model.instrument.at("beam_arcmin");
+        sky.beam->fwhm_arcmin() != wanted &&
+        std::ranges::any_of(sky.channels,
+                            [&](const Channel& channel) { return channel.beam != *sky.beam; })) {
       sky.beam = Beam(wanted);
     }
   }
   Json given = describe_instrument(sky);
   // Tiles of the sphere are resampled, so there the pixels need only be about right.
-  const double ratio = given["pixel_arcmin"].get<double>() / model.instrument.at("pixel_arcmin").get<double>();
-  if (sky.finest().grid->curved() && std::abs(ratio - 1) < 0.1) given["pixel_arcmin"] = model.instrument["pixel_arcmin"];
-  require_instrument(model.instrument, given, {"freq_ghz", "beam_arcmin", "channel_beam_arcmin", "pixel_arcmin"}, "the model");
+  const double ratio =
+      given["pixel_arcmin"].get<double>() / model.instrument.at("pixel_arcmin").get<double>();
+  if (sky.finest().grid->curved() && std::abs(ratio - 1) < 0.1)
+    given["pixel_arcmin"] = model.instrument["pixel_arcmin"];
+  require_instrument(model.instrument, given,
+                     {"freq_ghz", "beam_arcmin", "channel_beam_arcmin", "pixel_arcmin"},
+                     "the model");
   return sky;
 }
-
-/// Cuts a sky's channels, at their common beam, into the model's tiles.
-class Tiles {
- public:
-  /// `original` still has its maps, which a separator lets go of.
-  Tiles(const Model& model, const Separator& separator, const Sky& original)
-      : model_(model), stack_(separator.stack()), tiling_(stack_.grid, model.tile_side, model.tile_pixel_arcmin) {
-    sky_.beam = separator.sky().beam;
-    sky_.channels = separator.sky().channels;
-    for (int i = 0; i < stack_.size(); ++i) {
-      Channel& channel = sky_.channels[i];
-      channel = harmonised(channel, *sky_.beam, tiling_.tile_grid());
-      std::tie(channel.maps.t, channel.to_uk) = stack_.channel_map(i);
-      if (!model.polarized) continue;
-      if (separator.stacks().size() == 1) {
-        channel.maps.q = original.channels[i].maps.q;
-        channel.maps.u = original.channels[i].maps.u;
-      } else {
-        add_stokes(channel, separator.stacks(), i);
-      }
-    }
-  }
-
-  const Tiling& tiling() const { return tiling_; }
-
-  Tile tile(Index index) const {
-    Sky sky = sky_;
-    if (tiling_.trivial()) {
-      if (stack_.pixels.empty() || stack_.modes.empty() || !stack_.weight.empty()) return {sky, model_};
-      return {sky, stack_, model_};
-    }
-    std::vector<MapView> scalars;
-    std::vector<MapView> stokes;
-    for (const Channel& channel : sky.channels) {
-      scalars.push_back(channel.maps.t.values);
-      if (!model_.polarized) continue;
-      if (channel.maps.q.empty()) refuse("the model needs Q and U ('q' and 'u' in a patch set) for every channel");
-      stokes.insert(stokes.end(), {channel.maps.q.values, channel.maps.u.values});
-    }
-    std::vector<Map> cut = tiling_.cut(index, scalars);
-    std::vector<Map> cut_stokes = stokes.empty() ? std::vector<Map>() : tiling_.cut(index, stokes, true);
-    for (size_t i = 0; i < cut.size(); ++i) {
-      Stokes& maps = sky.channels[i].maps;
-      maps.t = Pixels(std::move(cut[i]));
-      if (model_.polarized) maps = {maps.t, Pixels(std::move(cut_stokes[2 * i])), Pixels(std::move(cut_stokes[2 * i + 1]))};
-    }
-    return {sky, model_};
-  }
-
- private:
-  /// Q and U at the common beam; on a plane, about the array's axes, as tiles have them.
-  void add_stokes(Channel& channel, const std::vector<Stack>& stacks, int i) const {
-    GridPtr grid = stack_.grid;
-    if (!grid->curved()) {
-      grid = std::make_shared<FlatGrid>(stack_.basis->rows, stack_.basis->columns, grid->row_spacing(), grid->rings()[0].dx);
-    }
-    std::vector<Map> maps = grid->synthesise({stacks[0].modes[i], stacks[1].modes[i]}, *stack_.basis, all_pass(stack_.basis->lmax));
-    channel.maps.q = Pixels(std::move(maps[0]));
-    channel.maps.u = Pixels(std::move(maps[1]));
-  }
-
-  const Model& model_;
-  const Stack& stack_;
-  Tiling tiling_;
-  Sky sky_;
-};
 
 /// The prior's mean weights in the bands that it was learnt in, extended to any lmax.
 Modes prior_estimate(const Model& model, const Stack& stack) {
@@ -111,7 +50,8 @@ struct NetworkPass {
   Json findings;
 };
 
-Json describe(const Model& model, const std::vector<Calibration>& calibrations, const std::vector<Vector>& products) {
+Json describe(const Model& model, const std::vector<Calibration>& calibrations,
+              const std::vector<Vector>& products) {
   if (model.recipe != Recipe::kDefault) return Json::object();
   Vector shares = Vector::Zero(products[0].size());
   std::vector<double> distances;
@@ -124,14 +64,15 @@ Json describe(const Model& model, const std::vector<Calibration>& calibrations, 
   const Index p = model.axes.cols();
   Json json = {{"distance_from_training", distances[distances.size() / 2]}};
   const std::array<const char*, kScales> names = {"fine", "medium", "coarse"};
-  for (int band = 0; band < kScales; ++band) json["shares"][names.at(band)] = to_list(shares.segment(band * p, p));
+  for (int band = 0; band < kScales; ++band)
+    json["shares"][names.at(band)] = to_list(shares.segment(band * p, p));
   json["shares"][model.polarized ? "stokes" : "joint"] = shares.tail(1)[0];
   return json;
 }
 
 /// Runs the network over every tile. `weights` are those of the recipes that start from one set.
-NetworkPass run_network(const Model& model, const Predictor& predictor, const Tiles& tiles, const Tiles* data,
-                        const Record* saved, const Vector& weights) {
+NetworkPass run_network(const Model& model, const Predictor& predictor, const SkyTiles& tiles,
+                        const SkyTiles* data, const Record* saved, const Vector& weights) {
   const Index size = tiles.tiling().size();
   const Matrix frozen = saved == nullptr ? Matrix() : saved->matrix("tiles", -1, size);
   std::vector<Calibration> calibrations(size);
@@ -140,23 +81,29 @@ NetworkPass run_network(const Model& model, const Predictor& predictor, const Ti
   pass.correction = tiles.tiling().blend([&](Index index) {
     const Tile tile = tiles.tile(index);
     Calibration& calibration = calibrations[index];
-    calibration = saved != nullptr                     ? Calibration::unflatten(frozen.col(index), model)
-                  : model.recipe == Recipe::kDefault ? calibrate(model, tile.plan, *tile.stack.basis, tile.samples(tile.stack))
-                                                     : calibrate(model, weights);
+    calibration = saved != nullptr ? Calibration::unflatten(frozen.col(index), model)
+                  : model.recipe == Recipe::kDefault
+                      ? calibrate(model, tile.plan, *tile.stack.basis, tile.samples(tile.stack))
+                      : calibrate(model, weights);
     const Features features(model, tile, calibration);
-    Prediction prediction = data == nullptr ? predictor(features) : predictor(Features(model, data->tile(index), calibration), &features);
+    Prediction prediction =
+        data == nullptr ? predictor(features)
+                        : predictor(Features(model, data->tile(index), calibration), &features);
     products[index] = std::move(prediction.shares);
     array(prediction.residual) *= static_cast<float>(calibration.unit);
     if (model.recipe == Recipe::kDefault && !model.polarized) {
       // The tile's own weights differ from the prior's by a signal-free map, which goes with it.
-      Modes change = combine_bands(tile.stack, tile.plan.windows, model.options.prior->mean.leftCols(tile.plan.size()) - calibration.weights);
+      Modes change =
+          combine_bands(tile.stack, tile.plan.windows,
+                        model.options.prior->mean.leftCols(tile.plan.size()) - calibration.weights);
       change[0] = 0;
       const Map map = tile.stack.grid->to_map(change, *tile.stack.basis);
       array(prediction.residual) += array(map);
     }
     return std::move(prediction.residual);
   });
-  if (!array(pass.correction).allFinite()) refuse("the network's correction is not finite; check the channels' units");
+  if (!array(pass.correction).allFinite())
+    refuse("the network's correction is not finite; check the channels' units");
   pass.calibrations.resize(calibrations[0].flatten().size(), size);
   for (Index i = 0; i < size; ++i) pass.calibrations.col(i) = calibrations[i].flatten();
   pass.findings = describe(model, calibrations, products);
@@ -181,27 +128,34 @@ void require_whole_channels(const Separator& separator) {
   const Stack& stack = separator.stack();
   for (int i = 0; i < count(stack.own); ++i) {
     if (std::ranges::min(stack.own[i]) == 1) continue;
-    refuse("channel {} does not resolve the output's beam, so a network could undo the deprojection; "
-           "leave it out, or ask for a wider beam or a lower lmax", separator.sky().channels[i].name);
+    refuse(
+        "channel {} does not resolve the output's beam, so a network could undo the deprojection; "
+        "leave it out, or ask for a wider beam or a lower lmax",
+        separator.sky().channels[i].name);
   }
 }
 
 }  // namespace
 
-Cleaner::Cleaner(Model model, const std::string& device) : model_(std::move(model)), predictor_(model_, device) {}
+Cleaner::Cleaner(Model model, const std::string& device)
+    : model_(std::move(model)), predictor_(model_, device) {}
 
 Cleaning Cleaner::operator()(Sky sky, bool scalar, const Record* saved, const Sky* data) const {
   const bool guarded = model_.recipe == Recipe::kDefault;
-  if (data != nullptr && (saved == nullptr || !guarded)) refuse("linearizing needs saved weights and a model of the default recipe");
+  if (data != nullptr && (saved == nullptr || !guarded))
+    refuse("linearizing needs saved weights and a model of the default recipe");
   std::optional<Solution> solution;
   if (saved != nullptr) {
-    if (saved->header.value("model", Json()) != model_.training.at("id")) refuse("the saved weights were not made by `clean` with this model");
+    if (saved->header.value("model", Json()) != model_.training.at("id"))
+      refuse("the saved weights were not made by `clean` with this model");
     solution = Solution::from_record(*saved);
   }
   const IlcOptions options = solution ? solution->options : linear_options(model_, scalar);
   const auto prepare = [&](Sky one) {
     Sky original = model_.polarized && scalar ? one : Sky();
-    return std::pair(Separator(checked(std::move(one), model_, options.field), options, solution ? &*solution : nullptr), std::move(original));
+    return std::pair(Separator(checked(std::move(one), model_, options.field), options,
+                               solution ? &*solution : nullptr),
+                     std::move(original));
   };
   auto [separator, original] = prepare(std::move(sky));
   if (!options.deproject.empty()) require_whole_channels(separator);
@@ -214,18 +168,21 @@ Cleaning Cleaner::operator()(Sky sky, bool scalar, const Record* saved, const Sk
   }
   NetworkPass pass;
   if (data == nullptr) {
-    pass = run_network(model_, predictor_, Tiles(model_, separator, original), nullptr, saved, weights);
+    pass = run_network(model_, predictor_, SkyTiles(model_, separator, original), nullptr, saved,
+                       weights);
   } else {
     const auto [of_data, whole_data] = prepare(*data);
-    const Tiles data_tiles(model_, of_data, whole_data);
-    pass = run_network(model_, predictor_, Tiles(model_, separator, original), &data_tiles, saved, weights);
+    const SkyTiles data_tiles(model_, of_data, whole_data);
+    pass = run_network(model_, predictor_, SkyTiles(model_, separator, original), &data_tiles,
+                       saved, weights);
   }
   if (guarded) {
     offer_to_guard(separator, model_, pass.correction);
     result = separator.run();
   }
   Estimate& estimate = result.estimate;
-  const Map& correction = estimate.extras["correction"] = separator.publish(std::move(pass.correction));
+  const Map& correction = estimate.extras["correction"] =
+      separator.publish(std::move(pass.correction));
   if (model_.recipe == Recipe::kDirect) array(estimate.maps[0]) = 0;
   if (!guarded) array(estimate.maps[0]) -= array(correction);
   estimate.findings.update(pass.findings);

@@ -24,7 +24,8 @@ class Cleaner {
   /// `sky`: this is how much of a foreground or of the noise ends up in the data's map.
   ///
   /// `scalar` says that the channels' `t` are the model's field already, as in a patch set.
-  Cleaning operator()(Sky sky, bool scalar = false, const Record* saved = nullptr, const Sky* data = nullptr) const;
+  Cleaning operator()(Sky sky, bool scalar = false, const Record* saved = nullptr,
+                      const Sky* data = nullptr) const;
 
  private:
   Model model_;

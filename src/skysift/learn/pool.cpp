@@ -11,19 +11,24 @@ namespace {
 constexpr double kPoolBytes = 3e9;
 
 nets::Batch on_device(const nets::Batch& batch, at::Device device) {
-  return {{batch.input.planes.to(device, at::kFloat, false, false, at::MemoryFormat::ChannelsLast), batch.input.context.to(device)},
-          batch.target.to(device), batch.weight.to(device)};
+  return {{batch.input.planes.to(device, at::kFloat, false, false, at::MemoryFormat::ChannelsLast),
+           batch.input.context.to(device)},
+          batch.target.to(device),
+          batch.weight.to(device)};
 }
 
 /// One sky behind another. Polarized examples share their weights and whitening, so their sum is an
 /// example too: of layers along the line of sight, which a training set may lack.
 nets::Batch layered(const nets::Batch& front, const nets::Batch& back, std::mt19937_64& random) {
-  const double angle = knob("mixa", 0.8) * std::pow(std::uniform_real_distribution()(random), 2) * (random() % 2 == 0 ? 1 : -1);
+  const double draw = std::uniform_real_distribution(-1.0, 1.0)(random);
+  const double angle = kPi / 4 * draw * std::abs(draw);  // mostly a faint second layer
   const auto mix = [&](const at::Tensor& a, const at::Tensor& b) {
     return (a.to(at::kFloat) * std::cos(angle)).add_(b, std::sin(angle));
   };
   const at::Tensor target = mix(front.target, back.target);
-  return {{mix(front.input.planes, back.input.planes), front.input.context}, target, 1 / (target.square().mean().view(1) + 1e-20)};
+  return {{mix(front.input.planes, back.input.planes), front.input.context},
+          target,
+          1 / (target.square().mean().view(1) + 1e-20)};
 }
 
 }  // namespace
@@ -32,18 +37,21 @@ Pool::Pool(const Model& model, const PatchSet& set, Index first, Index size, Ind
     : model_(model), set_(set), first_(first), available_(size), stride_(stride) {
   const nets::Batch example = make(first);
   const auto bytes = static_cast<double>(example.input.planes.nbytes() + example.target.nbytes());
-  capacity_ = std::clamp<Index>(static_cast<Index>(std::min(kPoolBytes, memory_limit() / 4) / bytes), 1, size);
+  capacity_ = std::clamp<Index>(
+      static_cast<Index>(std::min(kPoolBytes, memory_limit() / 4) / bytes), 1, size);
 }
 
 nets::Batch Pool::make(Index patch) const {
-  const Example example = within(std::format("patch {}", patch), [&] { return make_example(model_, set_.patch(patch)); });
+  const Example example = within(std::format("patch {}", patch),
+                                 [&] { return make_example(model_, set_.patch(patch)); });
   const nets::Input input = to_input(example.features);
   // Dividing by its own error makes every patch count alike, however bright. The paper does so
   // for B modes only.
   const bool relative = model_.recipe == Recipe::kDefault || model_.options.field == Field::kB;
   const float weight = relative ? 1 / std::max(array(example.residual).square().mean(), 1e-20F) : 1;
   return {{input.planes.clamp(-6e4, 6e4).to(at::kHalf), input.context},
-          at::tensor(example.residual).view({1, example.features.rows, example.features.columns}), at::tensor({weight})};
+          at::tensor(example.residual).view({1, example.features.rows, example.features.columns}),
+          at::tensor({weight})};
 }
 
 void Pool::read_until(Index total) {
@@ -61,7 +69,7 @@ nets::Batch Pool::sample(std::mt19937_64& random, int examples, int crop, at::De
   std::array<std::vector<at::Tensor>, 4> parts;
   for (int i = 0; i < examples; ++i) {
     nets::Batch one = held_[random() % held_.size()];
-    if (model_.polarized && std::uniform_real_distribution()(random) < knob("mixp", 0.5)) {
+    if (model_.polarized && random() % 2 == 0) {
       one = layered(one, held_[random() % held_.size()], random);
     }
     for (const int axis : {-2, -1}) {
@@ -79,9 +87,13 @@ nets::Batch Pool::sample(std::mt19937_64& random, int examples, int crop, at::De
   const nets::Shape shape = shape_of(model_);
   const at::Tensor planes = at::cat(parts[0]).permute({0, 3, 1, 2});
   return on_device({{nets::transform_planes(planes, symmetry, shape), at::cat(parts[1])},
-                    nets::transform_field(at::cat(parts[2]), symmetry, shape), at::cat(parts[3])}, device);
+                    nets::transform_field(at::cat(parts[2]), symmetry, shape),
+                    at::cat(parts[3])},
+                   device);
 }
 
-nets::Batch Pool::whole(Index index, at::Device device) const { return on_device(held_[index], device); }
+nets::Batch Pool::whole(Index index, at::Device device) const {
+  return on_device(held_[index], device);
+}
 
 }  // namespace skysift

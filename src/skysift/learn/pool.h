@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "skysift/learn/nets/learner.h"
 #include "skysift/learn/model.h"
+#include "skysift/learn/nets/learner.h"
 #include "skysift/sky/patch_set.h"
 
 namespace skysift {

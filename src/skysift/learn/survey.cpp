@@ -3,7 +3,6 @@
 #include <Eigen/Eigenvalues>
 
 #include "skysift/core/parallel.h"
-#include "skysift/grid/binning.h"
 #include "skysift/grid/flat.h"
 #include "skysift/ilc/combine.h"
 #include "skysift/ilc/priors.h"
@@ -30,12 +29,15 @@ Known take_apart(const Model& model, const Patch& patch) {
   known.signal = stack.grid->to_modes(truth, *stack.basis);
   stack.pixels.clear();
   known.foregrounds = stack;
-  for (int i = 0; i < stack.size(); ++i) array(known.foregrounds.modes[i]) -= static_cast<float>(stack.response[i]) * array(known.signal);
+  for (int i = 0; i < stack.size(); ++i)
+    array(known.foregrounds.modes[i]) -=
+        static_cast<float>(stack.response[i]) * array(known.signal);
   for (Index k = 0; k < stack.basis->size(); ++k) {
     if ((k / stack.basis->columns + k % stack.basis->columns) % 2 == 1) known.signal[k] *= -1;
   }
   for (int i = 0; i < stack.size(); ++i) {
-    array(stack.modes[i]) = array(known.foregrounds.modes[i]) + static_cast<float>(stack.response[i]) * array(known.signal);
+    array(stack.modes[i]) = array(known.foregrounds.modes[i]) +
+                            static_cast<float>(stack.response[i]) * array(known.signal);
   }
   return known;
 }
@@ -53,12 +55,16 @@ Vector plain_weights(const Plan& plan, const Matrix& covariance) {
 
 /// Which of E and B a set's maps are, if it has the Q and U to tell by.
 std::optional<Field> field_of_maps(const Sky& sky) {
-  if (std::ranges::any_of(sky.channels, [](const Channel& channel) { return channel.maps.q.empty(); })) return std::nullopt;
+  if (std::ranges::any_of(sky.channels,
+                          [](const Channel& channel) { return channel.maps.q.empty(); }))
+    return std::nullopt;
   const Stokes& maps = sky.channels.back().maps;
   const auto& grid = dynamic_cast<const FlatGrid&>(*sky.finest().grid);
   // Differences between neighbours weigh the small scales, which the patch's edges leave alone.
   const auto steps = [](MapView map) -> Eigen::VectorXf {
-    return (array(map).tail(std::ssize(map) - 1) - array(map).head(std::ssize(map) - 1)).matrix().normalized();
+    return (array(map).tail(std::ssize(map) - 1) - array(map).head(std::ssize(map) - 1))
+        .matrix()
+        .normalized();
   };
   const std::vector<Map> fields = grid.rotate_stokes(maps.q.values, maps.u.values, 1);
   const float e = steps(fields[0]).dot(steps(maps.t.values));
@@ -78,7 +84,8 @@ Matrix best_weights(Plan plan, const std::vector<Sample>& foregrounds) {
   const Regression regression(plan, foregrounds);
   const Matrix beta = regression.coefficients(foregrounds);
   Matrix weights(plan.scale.rows(), plan.size());
-  for (int j = 0; j < plan.size(); ++j) weights.col(j) = regression.weights(j, beta.col(j), foregrounds[j].covariance);
+  for (int j = 0; j < plan.size(); ++j)
+    weights.col(j) = regression.weights(j, beta.col(j), foregrounds[j].covariance);
   return weights;
 }
 
@@ -95,11 +102,13 @@ void summarise_default(Model& model, const Tile& tile, const std::vector<Seen>& 
   Matrix shape = Matrix::Zero(free.cols(), free.cols());
   for (const Seen& one : seen) {
     best.push_back(one.best);
-    const Matrix covariance = free.transpose() * one.data[std::max(0, plan.size() - 3)].covariance * free;
+    const Matrix covariance =
+        free.transpose() * one.data[std::max(0, plan.size() - 3)].covariance * free;
     shape += covariance / (covariance.trace() + 1e-200);
   }
   plan.options.prior = model.options.prior = learn_prior(plan.ell, best);
-  model.axes = free * Eigen::SelfAdjointEigenSolver<Matrix>(shape).eigenvectors().rowwise().reverse();
+  model.axes =
+      free * Eigen::SelfAdjointEigenSolver<Matrix>(shape).eigenvectors().rowwise().reverse();
 
   Matrix typical;
   for (const Seen& one : seen) {
@@ -116,7 +125,8 @@ void summarise_default(Model& model, const Tile& tile, const std::vector<Seen>& 
     for (int j = 0; j < plan.size(); ++j) {
       const Vector weights = calibrations[i].weights.col(j);
       const Sample& band = seen[i].foregrounds[j];
-      residuals[i] += band.modes * weights.dot(band.covariance * weights) / (tile.stack.grid->area() * square(calibrations[i].unit));
+      residuals[i] += band.modes * weights.dot(band.covariance * weights) /
+                      (tile.stack.grid->area() * square(calibrations[i].unit));
     }
   });
   model.residual_scale = std::sqrt(std::max(median(residuals), 1e-30));
@@ -124,7 +134,8 @@ void summarise_default(Model& model, const Tile& tile, const std::vector<Seen>& 
   for (int i = 0; i < count(seen); ++i) contexts.col(i) = calibrations[i].context;
   const Vector mean = contexts.rowwise().mean();
   model.context.resize(mean.size(), 2);
-  model.context << mean, ((contexts.colwise() - mean).rowwise().norm() / std::sqrt(count(seen))).cwiseMax(1e-4);
+  model.context << mean,
+      ((contexts.colwise() - mean).rowwise().norm() / std::sqrt(count(seen))).cwiseMax(1e-4);
 }
 
 void summarise_unet(Model& model, const Tile& tile, const std::vector<Seen>& seen) {
@@ -136,7 +147,8 @@ void summarise_unet(Model& model, const Tile& tile, const std::vector<Seen>& see
     const Matrix data = pixel_covariance(one.data, grid);
     const Matrix foregrounds = pixel_covariance(one.foregrounds, grid);
     const Vector weights = plain_weights(tile.plan, data);
-    const Matrix free = direct ? Matrix::Identity(data.rows(), data.cols()) : paper_split(tile.plan, weights).free;
+    const Matrix free =
+        direct ? Matrix::Identity(data.rows(), data.cols()) : paper_split(tile.plan, weights).free;
     if (inputs.size() == 0) inputs.setZero(free.cols(), free.cols());
     inputs += free.transpose() * data * free / count(seen);
     targets.push_back(weights.dot((direct ? data : foregrounds) * weights));
@@ -152,11 +164,13 @@ void survey(Model& model, const PatchSet& set, const std::function<bool(Index)>&
   const Patch first = set.patch(0);
   const std::optional<Field> field = field_of_maps(first.sky);
   if (field && model.options.field != Field::kT && model.options.field != *field) {
-    refuse("--field is {}, but the set's maps are the {} modes of its q and u", name_of(model.options.field), name_of(*field));
+    refuse("--field is {}, but the set's maps are the {} modes of its q and u",
+           name_of(model.options.field), name_of(*field));
   }
   if (field) model.options.field = *field;
   const Tile tile = take_apart(model, first).tile;
-  if (tile.plan.split(0).free.cols() == 0) refuse("the constraints leave no signal-free map for a network to see");
+  if (tile.plan.split(0).free.cols() == 0)
+    refuse("the constraints leave no signal-free map for a network to see");
   model.polarized = field && model.recipe == Recipe::kDefault;
   model.edges = tile.plan.choice.edges;
 
@@ -169,7 +183,8 @@ void survey(Model& model, const PatchSet& set, const std::function<bool(Index)>&
         const Known known = take_apart(model, set.patch(start + k));
         Seen& one = seen[start + k];
         one = {tile.samples(known.tile.stack), tile.samples(known.foregrounds), {}};
-        if (model.recipe == Recipe::kDefault) one.best = best_weights(known.tile.plan, one.foregrounds);
+        if (model.recipe == Recipe::kDefault)
+          one.best = best_weights(known.tile.plan, one.foregrounds);
       });
     });
   }
@@ -180,9 +195,10 @@ Example make_example(const Model& model, const Patch& patch) {
   const Known known = take_apart(model, patch);
   const Tile& tile = known.tile;
   const std::vector<Sample> samples = tile.samples(tile.stack);
-  const Calibration calibration = model.recipe == Recipe::kDefault
-                                      ? calibrate(model, tile.plan, *tile.stack.basis, samples)
-                                      : calibrate(model, plain_weights(tile.plan, pixel_covariance(samples, *tile.stack.grid)));
+  const Calibration calibration =
+      model.recipe == Recipe::kDefault
+          ? calibrate(model, tile.plan, *tile.stack.basis, samples)
+          : calibrate(model, plain_weights(tile.plan, pixel_covariance(samples, *tile.stack.grid)));
   Modes residual = combine_bands(known.foregrounds, tile.plan.windows, calibration.weights);
   if (model.recipe == Recipe::kDirect) array(residual) = -array(known.signal);
   residual[0] = 0;

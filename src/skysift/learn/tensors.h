@@ -17,17 +17,19 @@ void keep_to_this_thread();
 nets::Shape shape_of(const Model& model);
 
 /// A model's network, with its tensors if it has any yet.
-std::unique_ptr<nets::Network> make_network(const Model& model, at::Device device, uint64_t seed = 0);
+std::unique_ptr<nets::Network> make_network(const Model& model, at::Device device,
+                                            uint64_t seed = 0);
 
 /// A batch of one, on the CPU.
 nets::Input to_input(const Features& features);
 
 Map to_map(const at::Tensor& tensor);
 
-std::map<std::string, Array<float>> to_arrays(const std::map<std::string, at::Tensor>& tensors, const std::string& prefix = "");
+std::map<std::string, Array<float>> to_arrays(const std::map<std::string, at::Tensor>& tensors,
+                                              const std::string& prefix = "");
 
 /// Copies arrays into tensors of the same names and shapes.
-void load_arrays(std::map<std::string, at::Tensor>& tensors, const std::map<std::string, Array<float>>& arrays,
-                 const std::string& prefix = "");
+void load_arrays(std::map<std::string, at::Tensor>& tensors,
+                 const std::map<std::string, Array<float>>& arrays, const std::string& prefix = "");
 
 }  // namespace skysift

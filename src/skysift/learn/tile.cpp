@@ -2,7 +2,6 @@
 
 #include <Eigen/Cholesky>
 
-#include "skysift/grid/binning.h"
 #include "skysift/ilc/priors.h"
 #include "skysift/ilc/regression.h"
 
@@ -27,22 +26,31 @@ int scale_count(const Model& model) { return model.polarized ? 2 * kScales : kSc
 /// of Q and U single out the top octave, where often one foreground alone is left, and keep one
 /// map whole, because spectra vary pixel by pixel in it.
 double scale_window(int scale, double k) {
-  const auto smooth = [&](double sigma_pixels) { return std::exp(-square(kPi * k * sigma_pixels) / 2); };
+  const auto smooth = [&](double sigma_pixels) {
+    return std::exp(-square(kPi * k * sigma_pixels) / 2);
+  };
   const auto below_top = [&] { return std::exp(-square(square(square(k / 0.7)))); };
   switch (scale) {
-    case 0: return 1 - smooth(1.5);
-    case 1: return smooth(1.5) - smooth(5);
-    case 2: return k > 0 ? smooth(5) : 0;
-    case 3: return 1 - below_top();
-    case 4: return (1 - smooth(1.5)) * below_top();
-    default: return 1;
+    case 0:
+      return 1 - smooth(1.5);
+    case 1:
+      return smooth(1.5) - smooth(5);
+    case 2:
+      return k > 0 ? smooth(5) : 0;
+    case 3:
+      return 1 - below_top();
+    case 4:
+      return (1 - smooth(1.5)) * below_top();
+    default:
+      return 1;
   }
 }
 
 Window scale_window(int scale, const Grid& grid) {
-  Window window(grid.lmax() + 1);
-  for (int ell = 0; ell < count(window); ++ell) window[ell] = scale_window(scale, ell * grid.pixel_size() / kPi);
-  while (window.size() > 1 && std::abs(window.back()) < 1e-9) window.pop_back();
+  thread_local std::map<std::pair<int, double>, Window> made;  // every tile asks for the same few
+  Window& window = made[{scale, grid.pixel_size()}];
+  for (int ell = count(window); ell <= grid.lmax(); ++ell)
+    window.push_back(scale_window(scale, ell * grid.pixel_size() / kPi));
   return window;
 }
 
@@ -62,7 +70,8 @@ Matrix pilot_weights(const Model& model, const Plan& plan, std::vector<Sample> s
   if (model.polarized || std::ranges::max(samples, {}, &Sample::modes).modes == 0) return weights;
   const Regression regression(plan, samples);
   const Matrix beta = regression.coefficients(samples);
-  for (int j = 0; j < plan.size(); ++j) weights.col(j) = regression.weights(j, beta.col(j), samples[j].covariance);
+  for (int j = 0; j < plan.size(); ++j)
+    weights.col(j) = regression.weights(j, beta.col(j), samples[j].covariance);
   return weights;
 }
 
@@ -87,22 +96,14 @@ Tile::Tile(const Sky& sky, Stack own, const Model& model) : stack(std::move(own)
   banded.bands = {{}, {}, model.edges, {}};
   plan = make_plan(banded, stack, tile_options(model));
   if (!model.polarized) return;
-  for (const Channel& channel : sky.channels) {
-    if (channel.maps.q.empty()) refuse("the model needs Q and U ('q' and 'u' in a patch set) for every channel");
-    for (Pixels plane : {channel.maps.q, channel.maps.u}) {
-      if (has_holes(plane.values)) {
-        Map filled(plane.values.begin(), plane.values.end());
-        fill_holes(*stack.grid, filled);
-        plane = Pixels(std::move(filled));
-      }
-      stokes.push_back(plane);
-    }
-  }
+  for (const Channel& channel : sky.channels)
+    stokes.insert(stokes.end(), {channel.maps.q, channel.maps.u});
 }
 
 std::vector<Sample> Tile::samples(const Stack& of) const {
   std::vector<Sample> result;
-  for (const Moments& band : wedge_moments(of, plan.windows, 2)) result.push_back(pool(band, Vector::Ones(kFolds)));
+  for (const Moments& band : wedge_moments(of, plan.windows, 2))
+    result.push_back(pool(band, Vector::Ones(kFolds)));
   return result;
 }
 
@@ -115,21 +116,25 @@ Vector Calibration::flatten() const {
 Calibration Calibration::unflatten(const Vector& numbers, const Model& model) {
   const Index channels = count(model.instrument.at("freq_ghz"));
   const Index fixed = 1 + model.whitening.size() + model.context.rows();
-  if (numbers.size() <= fixed || (numbers.size() - fixed) % channels != 0) refuse("the saved weights are for another model");
+  if (numbers.size() <= fixed || (numbers.size() - fixed) % channels != 0)
+    refuse("the saved weights are for another model");
   return {numbers.tail(numbers.size() - fixed).reshaped(channels, Eigen::AutoSize),
-          numbers.segment(1, model.whitening.size()).reshaped(model.whitening.rows(), model.whitening.cols()),
+          numbers.segment(1, model.whitening.size())
+              .reshaped(model.whitening.rows(), model.whitening.cols()),
           numbers.segment(1 + model.whitening.size(), model.context.rows()), numbers[0]};
 }
 
-Matrix scale_covariances(const Model& model, const Plan& plan, const Basis& basis, const std::vector<Sample>& samples) {
+Matrix scale_covariances(const Model& model, const Plan& plan, const Basis& basis,
+                         const std::vector<Sample>& samples) {
   const Index p = model.axes.cols();
   const double pixel = model.tile_pixel_arcmin * kArcmin;
   Matrix result = Matrix::Zero(p, p * scale_count(model));
   for (int j = 0; j < plan.size(); ++j) {
-    const Matrix per_pixel = model.axes.transpose() * samples[j].covariance * model.axes * samples[j].modes /
-                             (static_cast<double>(basis.size()) * square(pixel));
+    const Matrix per_pixel = model.axes.transpose() * samples[j].covariance * model.axes *
+                             samples[j].modes / (static_cast<double>(basis.size()) * square(pixel));
     for (int scale = 0; scale < scale_count(model); ++scale) {
-      result.middleCols(scale * p, p) += square(scale_window(scale, plan.ell[j] * pixel / kPi)) * per_pixel;
+      result.middleCols(scale * p, p) +=
+          square(scale_window(scale, plan.ell[j] * pixel / kPi)) * per_pixel;
     }
   }
   return result;
@@ -139,19 +144,24 @@ Matrix whiten_blocks(const Matrix& covariances) {
   const Index p = covariances.rows();
   Matrix result(p, covariances.cols());
   for (Index first = 0; first < result.cols(); first += p) {
-    result.middleCols(first, p) = cholesky_factor(covariances.middleCols(first, p)).triangularView<Eigen::Lower>().solve(Matrix::Identity(p, p));
+    result.middleCols(first, p) = cholesky_factor(covariances.middleCols(first, p))
+                                      .triangularView<Eigen::Lower>()
+                                      .solve(Matrix::Identity(p, p));
   }
   return result;
 }
 
-Calibration calibrate(const Model& model, const Plan& plan, const Basis& basis, const std::vector<Sample>& samples) {
+Calibration calibrate(const Model& model, const Plan& plan, const Basis& basis,
+                      const std::vector<Sample>& samples) {
   const Index p = model.axes.cols();
   const Matrix covariances = scale_covariances(model, plan, basis, samples);
   Calibration result;
   result.weights = pilot_weights(model, plan, samples);
   // A tile's own whitening follows foregrounds whose spectra change from sky to sky. In Q and U the
   // ratios between maps are themselves the clue, so there only the amplitude is the tile's own.
-  result.whitening = model.polarized ? Matrix(model.whitening / std::sqrt(covariances(0, 0) + 1e-200)) : whiten_blocks(covariances);
+  result.whitening = model.polarized
+                         ? Matrix(model.whitening / std::sqrt(covariances(0, 0) + 1e-200))
+                         : whiten_blocks(covariances);
 
   std::vector<double> context;
   double faintest = 0;
@@ -171,18 +181,23 @@ Calibration calibrate(const Model& model, const Plan& plan, const Basis& basis, 
     for (Index i = 0; i < p; ++i) context.push_back(beta[i] / model.axes.col(i).squaredNorm());
   }
   result.context = Vector::Map(context.data(), count(context));
-  if (model.context.size() > 0) result.context = (result.context - model.context.col(0)).cwiseQuotient(model.context.col(1));
+  if (model.context.size() > 0)
+    result.context = (result.context - model.context.col(0)).cwiseQuotient(model.context.col(1));
   result.unit = std::sqrt(faintest) * model.residual_scale;
   return result;
 }
 
 Calibration calibrate(const Model& model, const Vector& weights) {
-  return {model.recipe == Recipe::kDirect ? Vector::Zero(weights.size()) : weights, model.whitening, {}, model.residual_scale};
+  return {model.recipe == Recipe::kDirect ? Vector::Zero(weights.size()) : weights,
+          model.whitening,
+          {},
+          model.residual_scale};
 }
 
 Split paper_split(const Plan& plan, const Vector& weights) {
   if (plan.shared.size() > 1) return {weights, plan.split(0).free};
-  return {weights, Matrix::Identity(weights.size(), weights.size()) - weights * plan.shared[0].response.transpose()};
+  return {weights, Matrix::Identity(weights.size(), weights.size()) -
+                       weights * plan.shared[0].response.transpose()};
 }
 
 Features::Features(const Model& model, const Tile& tile, const Calibration& calibration)
@@ -195,7 +210,8 @@ Features::Features(const Model& model, const Tile& tile, const Calibration& cali
       planes.push_back(stack.grid->to_map(stack.combine(row), *stack.basis, no_mean));
     }
   } else if (model.recipe == Recipe::kPaper) {
-    planes = SignalFree(stack, paper_split(tile.plan, calibration.weights)).maps(calibration.whitening, no_mean);
+    planes = SignalFree(stack, paper_split(tile.plan, calibration.weights))
+                 .maps(calibration.whitening, no_mean);
   } else {
     std::vector<MapView> stokes;
     for (const Pixels& plane : tile.stokes) stokes.push_back(plane.values);
@@ -210,13 +226,15 @@ void Features::add(const SignalFree& maps, const Model& model, const Calibration
       const int scale = part == 0 ? band : kScales + band;
       const Matrix mixing = calibration.whitening.middleCols(scale * p, p);
       const Window window = scale_window(scale, maps.grid());
-      for (Map& map : part == 0 ? maps.maps(mixing, window) : maps.stokes_maps(part - 1, mixing, window)) {
+      for (Map& map :
+           part == 0 ? maps.maps(mixing, window) : maps.stokes_maps(part - 1, mixing, window)) {
         planes.push_back(std::move(map));
       }
     }
   }
   // Far from the training set, the network's answer for its edge is safer than an extrapolation.
-  for (const double value : calibration.context) context.push_back(static_cast<float>(std::clamp(value, -4.0, 4.0)));
+  for (const double value : calibration.context)
+    context.push_back(static_cast<float>(std::clamp(value, -4.0, 4.0)));
 }
 
 }  // namespace skysift

@@ -40,13 +40,15 @@ struct Calibration {
 
 /// Fits the default recipe's calibration to a tile's covariances. Its context is not yet
 /// standardised if the model has none to do it with.
-Calibration calibrate(const Model& model, const Plan& plan, const Basis& basis, const std::vector<Sample>& samples);
+Calibration calibrate(const Model& model, const Plan& plan, const Basis& basis,
+                      const std::vector<Sample>& samples);
 
 /// The calibration of the other recipes, which start from one set of weights.
 Calibration calibrate(const Model& model, const Vector& weights);
 
 /// The covariances of the signal-free maps in the network's bands, side by side.
-Matrix scale_covariances(const Model& model, const Plan& plan, const Basis& basis, const std::vector<Sample>& samples);
+Matrix scale_covariances(const Model& model, const Plan& plan, const Basis& basis,
+                         const std::vector<Sample>& samples);
 
 /// For each square block of `covariances`, the matrix that whitens it.
 Matrix whiten_blocks(const Matrix& covariances);

@@ -6,6 +6,7 @@
 #include "skysift/core/parallel.h"
 #include "skysift/core/team.h"
 #include "skysift/ilc/solution.h"
+#include "skysift/learn/budget.h"
 #include "skysift/learn/pool.h"
 #include "skysift/learn/survey.h"
 #include "skysift/learn/tensors.h"
@@ -19,27 +20,13 @@ constexpr double kReadingShare = 0.15;  // making examples, with fresh skies if 
 constexpr int kValidations = 20;        // in a run, or one an epoch if that is more often
 constexpr int kPatience = 8;            // validations without a new best before a U-Net stops
 
-TrainOptions with_recipe_defaults(TrainOptions options, const Model& model) {
-  const auto fill = [&](int width, int depth, int batch, int crop) {
-    for (auto [value, usual] : {std::pair(&options.width, width), {&options.depth, depth}, {&options.batch, batch}, {&options.crop, crop}}) {
-      if (*value == 0) *value = usual;
-    }
-  };
-  if (options.recipe != Recipe::kDefault) {
-    fill(32, 5, 32, 128);
-  } else if (model.polarized) {  // E and B need a whole patch
-    fill(24, 3, 2, model.tile_side);
-  } else {
-    fill(24, 3, 8, 48);
-  }
-  return options;
-}
-
 at::ScalarType precision_of(const TrainOptions& options, at::Device device) {
-  if (options.precision != "auto") return options.precision == "float32" ? at::kFloat : at::kBFloat16;
+  if (options.precision != "auto")
+    return options.precision == "float32" ? at::kFloat : at::kBFloat16;
 #ifdef __x86_64__
   // The small network waits on memory and casts, not on arithmetic.
-  if (options.recipe != Recipe::kDefault && __builtin_cpu_supports("avx512bf16")) return at::kBFloat16;
+  if (options.recipe != Recipe::kDefault && __builtin_cpu_supports("avx512bf16"))
+    return at::kBFloat16;
 #endif
   return device.is_cuda() ? at::kBFloat16 : at::kFloat;
 }
@@ -56,9 +43,8 @@ nets::LearnerOptions learner_options(const Model& model) {
   options.for_each = for_each_thread;
   if (model.recipe == Recipe::kDefault) {
     options.orthogonal = true;
-    options.adam_rate = knob("alr", 3e-3);
-    options.orthogonal_rate = knob("lr", 0.01);
-    options.weight_decay = knob("wd", 0.02);
+    options.adam_rate = 3e-3;
+    options.weight_decay = 0.02;
   }
   if (team::size() > 1) {
     options.average = [](at::Tensor& flat) {
@@ -68,36 +54,6 @@ nets::LearnerOptions learner_options(const Model& model) {
   }
   return options;
 }
-
-/// How far a run has come, in steps or in time. All processes follow the first one's clock.
-class Budget {
- public:
-  Budget(const TrainOptions& options, const Stopwatch& clock, double spent)
-      : steps_(options.steps), total_(60 * options.minutes), clock_(clock), spent_(spent) {}
-
-  bool timed() const { return steps_ < 0; }
-  double seconds() const { return team::first(spent_ + clock_.seconds()); }
-  double total() const { return total_; }
-
-  /// Starts the count of training itself, and keeps `reserve` seconds for what follows it.
-  void begin(double start, double reserve) {
-    start_ = start;
-    end_ = total_ - reserve;
-  }
-
-  double fraction(int step) const {
-    if (!timed()) return steps_ == 0 ? 1 : static_cast<double>(step) / steps_;
-    return end_ > start_ ? (seconds() - start_) / (end_ - start_) : 1;
-  }
-
- private:
-  int steps_;
-  double total_;
-  const Stopwatch& clock_;
-  double spent_;
-  double start_ = 0;
-  double end_ = 0;
-};
 
 /// What a checkpoint holds beside its tensors.
 struct Position {
@@ -111,21 +67,30 @@ struct Position {
   double best = 1e300;
   int stale = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, step, seconds, start, reading, read, validated, validated_step, best, stale)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, step, seconds, start, reading, read, validated,
+                                   validated_step, best, stale)
 
 Index validation_size(const PatchSet& set, const Model& model) {
   const Index affordable = std::max<Index>(16, 2000000 / square<Index>(model.tile_side));
-  return std::clamp<Index>(set.size() / (model.recipe == Recipe::kDefault ? 24 : 9), 1, std::min<Index>(affordable, 128));
+  return std::clamp<Index>(set.size() / (model.recipe == Recipe::kDefault ? 24 : 9), 1,
+                           std::min<Index>(affordable, 128));
 }
 
 class Run {
  public:
-  Run(Model model, const PatchSet& set, const TrainOptions& options, Budget budget, const Checkpoints& checkpoints)
-      : model_(std::move(model)), options_(options), budget_(budget), checkpoints_(checkpoints),
-        device_(choose_device(options.device)), network_(make_network(model_, device_, options.seed)),
-        learner_(*network_, learner_options(model_)), held_out_(validation_size(set, model_)),
+  Run(Model model, const PatchSet& set, const TrainOptions& options, Budget budget,
+      const Checkpoints& checkpoints)
+      : model_(std::move(model)),
+        options_(options),
+        budget_(budget),
+        checkpoints_(checkpoints),
+        device_(choose_device(options.device)),
+        network_(make_network(model_, device_, options.seed)),
+        learner_(*network_, learner_options(model_)),
+        held_out_(validation_size(set, model_)),
         validation_(model_, set, set.size() - held_out_, held_out_),
-        pool_(model_, set, team::rank(), std::max<Index>(1, (set.size() - held_out_) / team::size()), team::size()) {
+        pool_(model_, set, team::rank(),
+              std::max<Index>(1, (set.size() - held_out_) / team::size()), team::size()) {
     network_->set_precision(precision_of(options, device_));
     model_.tensors = to_arrays(network_->tensors());
     if (checkpoints.resume == nullptr) return;
@@ -164,10 +129,13 @@ class Run {
         save();
         since_checkpoint = {};
       }
-      progress.update(fraction, at_.best < 1e300 ? std::format("step {}, validation loss {:.4f}", at_.step, at_.best) : std::format("step {}", at_.step));
+      progress.update(fraction, at_.best < 1e300 ? std::format("step {}, validation loss {:.4f}",
+                                                               at_.step, at_.best)
+                                                 : std::format("step {}", at_.step));
       check_interrupt();
     }
-    note(std::format("trained for {} steps on {} patches{}", at_.step, pool_.read(), at_.stale < kPatience ? "" : ", until the validation loss stopped falling"));
+    note(std::format("trained for {} steps on {} patches{}", at_.step, pool_.read(),
+                     at_.stale < kPatience ? "" : ", until the validation loss stopped falling"));
     model_.training["steps_taken"] = at_.step;
     return std::move(model_);
   }
@@ -175,16 +143,20 @@ class Run {
  private:
   void read_first_examples() {
     if (at_.step > 0) return pool_.read_until(at_.read);
-    if (!budget_.timed()) return pool_.read_until(std::min(pool_.capacity(), 16 + Index{options_.steps} * options_.batch / 8));
+    if (!budget_.timed())
+      return pool_.read_until(
+          std::min(pool_.capacity(), 16 + Index{options_.steps} * options_.batch / 8));
     const double start = budget_.seconds();
     do {
       pool_.read_until(std::min(pool_.capacity(), pool_.read() + 8L * threads()));
       at_.reading = budget_.seconds() - start;
-    } while (team::first(pool_.size() < pool_.capacity() ? 1 : 0) != 0 && at_.reading < kReadingShare / 3 * budget_.total());
+    } while (team::first(pool_.size() < pool_.capacity() ? 1 : 0) != 0 &&
+             at_.reading < kReadingShare / 3 * budget_.total());
   }
 
   void read_more_examples() {
-    const bool due = budget_.timed() ? at_.reading < kReadingShare * (budget_.seconds() - at_.start) : at_.step % 16 == 0;
+    const bool due = budget_.timed() ? at_.reading < kReadingShare * (budget_.seconds() - at_.start)
+                                     : at_.step % 16 == 0;
     if (pool_.complete() || !due) return;
     const Stopwatch clock;
     const Index total = pool_.read() + 4L * threads();
@@ -196,22 +168,29 @@ class Run {
     const bool small = model_.recipe == Recipe::kDefault;
     const int shards = small && device_.is_cpu() ? std::min(threads(), options_.batch) : 1;
     const double rate = small ? std::min({1.0, (at_.step + 1) / 20.0, (1 - fraction) / 0.7}) : 1;
-    const double loss = learner_.step(shards, [&](int shard) {
-      // Each step has its own seed, so a resumed run draws what the killed one would have.
-      std::seed_seq seed{options_.seed, at_.step, shard, team::rank()};
-      std::mt19937_64 random(seed);
-      return pool_.sample(random, (options_.batch + shard) / shards, options_.crop, device_);
-    }, rate);
-    if (!std::isfinite(loss)) throw std::runtime_error(std::format("the loss is not finite at step {}; do the patches hold extreme values?", at_.step));
+    const double loss = learner_.step(
+        shards,
+        [&](int shard) {
+          // Each step has its own seed, so a resumed run draws what the killed one would have.
+          std::seed_seq seed{options_.seed, at_.step, shard, team::rank()};
+          std::mt19937_64 random(seed);
+          return pool_.sample(random, (options_.batch + shard) / shards, options_.crop, device_);
+        },
+        rate);
+    if (!std::isfinite(loss))
+      throw std::runtime_error(std::format(
+          "the loss is not finite at step {}; do the patches hold extreme values?", at_.step));
     ++at_.step;
     return loss;
   }
 
   bool validation_due(double fraction) const {
     if (fraction - at_.validated >= 1.0 / kValidations) return true;
-    const double crops = std::max(1.0, square(static_cast<double>(model_.tile_side) / options_.crop));
+    const double crops =
+        std::max(1.0, square(static_cast<double>(model_.tile_side) / options_.crop));
     const double epoch = crops * static_cast<double>(pool_.capacity()) / options_.batch;
-    return model_.recipe != Recipe::kDefault && at_.step - at_.validated_step >= std::max(epoch, 50.0);
+    return model_.recipe != Recipe::kDefault &&
+           at_.step - at_.validated_step >= std::max(epoch, 50.0);
   }
 
   /// The default recipe is scored as its gain is: by the geometric mean over patches.
@@ -227,14 +206,16 @@ class Run {
 
   void validate(double fraction, double training_loss) {
     const double loss = validation_loss();
-    model_.training["history"].push_back({{"step", at_.step}, {"training", training_loss}, {"validation", loss}});
+    model_.training["history"].push_back(
+        {{"step", at_.step}, {"training", training_loss}, {"validation", loss}});
     at_.validated = fraction;
     at_.validated_step = at_.step;
     if (loss < at_.best) {
       at_.best = loss;
       at_.stale = 0;
       model_.tensors = to_arrays(network_->tensors());
-    } else if (model_.recipe != Recipe::kDefault) {  // the default's rate falls, and its loss with it
+    } else if (model_.recipe !=
+               Recipe::kDefault) {  // the default's rate falls, and its loss with it
       ++at_.stale;
     }
   }
@@ -263,7 +244,8 @@ class Run {
   Position at_;
 };
 
-Model new_model(const PatchSet& set, const IlcOptions& signal, const TrainOptions& options, const Budget& budget) {
+Model new_model(const PatchSet& set, const IlcOptions& signal, const TrainOptions& options,
+                const Budget& budget) {
   const Sky sky = set.patch(0).sky;
   const Grid& grid = *sky.finest().grid;
   Model model;
@@ -275,9 +257,12 @@ Model new_model(const PatchSet& set, const IlcOptions& signal, const TrainOption
   if (set.size() < 2 * team::size() || std::min(count(grid.rings()), grid.rings()[0].count) < 16) {
     refuse("training needs at least {} patches, of at least 16 pixels a side", 2 * team::size());
   }
-  if (signal.field == Field::kQU || !std::ranges::all_of(signal.deproject, &Deprojection::complete) ||
+  if (signal.field == Field::kQU ||
+      !std::ranges::all_of(signal.deproject, &Deprojection::complete) ||
       (options.recipe == Recipe::kDirect && !signal.deproject.empty())) {
-    refuse("a network takes one of the fields T, E and B, and deprojects in full or (if direct) not at all");
+    refuse(
+        "a network takes one of the fields T, E and B, and deprojects in full or (if direct) not "
+        "at all");
   }
   survey(model, set, [&](Index read) {
     if (!budget.timed()) return read < std::min(kSurveyed, 64 + Index{options.steps});
@@ -290,25 +275,31 @@ Model new_model(const PatchSet& set, const IlcOptions& signal, const TrainOption
 std::string identity(const Model& model) {
   uint64_t hash = 14695981039346656037ULL;  // FNV-1a
   for (const auto& entry : model.tensors) {
-    for (const float value : entry.second.values) hash = (hash ^ std::bit_cast<uint32_t>(value)) * 1099511628211ULL;
+    for (const float value : entry.second.values)
+      hash = (hash ^ std::bit_cast<uint32_t>(value)) * 1099511628211ULL;
   }
   return std::format("{:016x}", hash ^ std::bit_cast<uint64_t>(model.residual_scale));
 }
 
 }  // namespace
 
-Model train(const PatchSet& set, const IlcOptions& signal, const TrainOptions& options, const Stopwatch& clock, const Checkpoints& checkpoints) {
+Model train(const PatchSet& set, const IlcOptions& signal, const TrainOptions& options,
+            const Stopwatch& clock, const Checkpoints& checkpoints) {
   choose_device(options.device);
   const Record* resume = checkpoints.resume;
-  const Budget budget(options, clock, resume == nullptr ? 0 : resume->header.at("position").at("seconds").get<double>());
-  Model model = resume == nullptr ? new_model(set, signal, options, budget) : Model::from_record(*resume);
+  const Budget budget(
+      options, clock,
+      resume == nullptr ? 0 : resume->header.at("position").at("seconds").get<double>());
+  Model model =
+      resume == nullptr ? new_model(set, signal, options, budget) : Model::from_record(*resume);
   const TrainOptions full = with_recipe_defaults(options, model);
   model.width = full.width;
   model.depth = full.depth;
   model.training["options"] = full.to_json();
   if (model.recipe != Recipe::kDefault) {
     const double weights = 35 * square<double>(model.width << model.depth);
-    const double activations = 40.0 * model.width * full.batch * square<double>(std::min(full.crop, model.tile_side));
+    const double activations =
+        40.0 * model.width * full.batch * square<double>(std::min(full.crop, model.tile_side));
     require_memory(sizeof(float) * (8 * weights + activations), "training a network of this size");
   }
   Model trained = Run(std::move(model), set, full, budget, checkpoints).finish();

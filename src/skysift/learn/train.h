@@ -28,6 +28,9 @@ struct TrainOptions {
   static TrainOptions from_json(const Json& json);
 };
 
+/// Fills in the sizes that were left to the recipe.
+TrainOptions with_recipe_defaults(TrainOptions options, const Model& model);
+
 /// How a run outlives its process.
 struct Checkpoints {
   const Record* resume = nullptr;

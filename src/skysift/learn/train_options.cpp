@@ -3,9 +3,36 @@
 namespace skysift {
 
 Json TrainOptions::to_json() const {
-  return {{"recipe", name_of(recipe)}, {"minutes", minutes}, {"steps", steps},  {"seed", seed},
-          {"device", device},          {"precision", precision}, {"width", width}, {"depth", depth},
-          {"batch", batch},            {"crop", crop},       {"checkpoint_seconds", checkpoint_seconds}};
+  return {{"recipe", name_of(recipe)},
+          {"minutes", minutes},
+          {"steps", steps},
+          {"seed", seed},
+          {"device", device},
+          {"precision", precision},
+          {"width", width},
+          {"depth", depth},
+          {"batch", batch},
+          {"crop", crop},
+          {"checkpoint_seconds", checkpoint_seconds}};
+}
+
+TrainOptions with_recipe_defaults(TrainOptions options, const Model& model) {
+  const auto fill = [&](int width, int depth, int batch, int crop) {
+    for (auto [value, usual] : {std::pair(&options.width, width),
+                                {&options.depth, depth},
+                                {&options.batch, batch},
+                                {&options.crop, crop}}) {
+      if (*value == 0) *value = usual;
+    }
+  };
+  if (options.recipe != Recipe::kDefault) {
+    fill(32, 5, 32, 128);
+  } else if (model.polarized) {  // E and B need a whole patch
+    fill(24, 3, 2, model.tile_side);
+  } else {
+    fill(24, 3, 8, 48);
+  }
+  return options;
 }
 
 TrainOptions TrainOptions::from_json(const Json& json) {
@@ -17,17 +44,28 @@ TrainOptions TrainOptions::from_json(const Json& json) {
   const auto number = [&](const char* key, double low, double high) {
     if (!json.contains(key)) return all[key].get<double>();
     const double value = all[key].is_number() ? all[key].get<double>() : std::nan("");
-    if (!(value >= low && value <= high)) refuse("{} must lie between {:g} and {:g}, not {}", key, low, high, all[key].dump());
+    if (!(value >= low && value <= high))
+      refuse("{} must lie between {:g} and {:g}, not {}", key, low, high, all[key].dump());
     return value;
   };
-  const auto whole = [&](const char* key, int low, int high) { return static_cast<int>(number(key, low, high)); };
+  const auto whole = [&](const char* key, int low, int high) {
+    return static_cast<int>(number(key, low, high));
+  };
   const std::string precision = all["precision"];
   if (precision != "auto" && precision != "float32" && precision != "bfloat16") {
     refuse("unknown precision '{}'; expected auto, float32 or bfloat16", precision);
   }
-  return {parse<Recipe>(all["recipe"].get<std::string>()), number("minutes", 0.01, 1e6), whole("steps", 0, 2000000000),
-          whole("seed", 0, 2147483647), all["device"], precision, whole("width", 2, 256), whole("depth", 1, 6),
-          whole("batch", 1, 4096), whole("crop", 8, 16384), number("checkpoint_seconds", 0, 1e9)};
+  return {parse<Recipe>(all["recipe"].get<std::string>()),
+          number("minutes", 0.01, 1e6),
+          whole("steps", 0, 2000000000),
+          whole("seed", 0, 2147483647),
+          all["device"],
+          precision,
+          whole("width", 2, 256),
+          whole("depth", 1, 6),
+          whole("batch", 1, 4096),
+          whole("crop", 8, 16384),
+          number("checkpoint_seconds", 0, 1e9)};
 }
 
 }  // namespace skysift

@@ -46,7 +46,8 @@ Bandpass::Bandpass(const std::vector<double>& ghz, const std::vector<double>& tr
   }
 }
 
-Bandpass Bandpass::from_weights(std::vector<double> ghz, std::vector<double> weights, double nominal_ghz) {
+Bandpass Bandpass::from_weights(std::vector<double> ghz, std::vector<double> weights,
+                                double nominal_ghz) {
   Bandpass bandpass(nominal_ghz);
   bandpass.ghz_ = std::move(ghz);
   bandpass.weights_ = std::move(weights);

@@ -19,7 +19,8 @@ class Bandpass {
            double nominal_ghz = 0);
 
   /// The bandpass that has these `ghz()` and `weights()`.
-  static Bandpass from_weights(std::vector<double> ghz, std::vector<double> weights, double nominal_ghz);
+  static Bandpass from_weights(std::vector<double> ghz, std::vector<double> weights,
+                               double nominal_ghz);
 
   double nominal_ghz() const { return nominal_ghz_; }
   const std::vector<double>& ghz() const { return ghz_; }

@@ -100,7 +100,7 @@ Spectrum::Spectrum(std::string_view text) {
     if (!value || !parameters_.contains(sides[0])) {
       refuse("spectrum '{}': cannot use '{}'; in full it reads {}", text, word, this->text());
     }
-    const bool in_range = sides[0] == "beta"  ? std::abs(*value) < 20
+    const bool in_range = sides[0] == "beta" ? std::abs(*value) < 20
                           : sides[0] == "kt" ? *value >= 0 && *value <= 100
                                              : *value > 0;
     if (!in_range) refuse("spectrum '{}': {} is out of range", text, word);

@@ -9,17 +9,20 @@ namespace skysift {
 namespace {
 
 bool native(const Channel& channel, const Sky& sky) {
-  return channel.grid->aligned(*sky.finest().grid) && !frames_differ(channel.frame, output_frame(sky));
+  return channel.grid->aligned(*sky.finest().grid) &&
+         !frames_differ(channel.frame, output_frame(sky));
 }
 
 void multiply(Window& window, const Window& factor) {
-  for (int ell = 0; ell < count(window); ++ell) window[ell] *= factor[std::min(ell, count(factor) - 1)];
+  for (int ell = 0; ell < count(window); ++ell)
+    window[ell] *= factor[std::min(ell, count(factor) - 1)];
 }
 
 Window beam_of(const Channel& channel, const Sky& sky, int lmax) {
   Window beam = channel.beam.window(lmax);
   if (!channel.transfer.empty()) multiply(beam, channel.transfer);
-  if (!shares_pixels(sky) && channel.has_pixel_window) multiply(beam, channel.grid->pixel_window(lmax));
+  if (!shares_pixels(sky) && channel.has_pixel_window)
+    multiply(beam, channel.grid->pixel_window(lmax));
   for (int ell = channel.grid->lmax() + 1; ell <= lmax; ++ell) beam[ell] = 0;
   return beam;
 }
@@ -33,12 +36,14 @@ std::vector<Pixels> own_planes(const Channel& channel, Field field) {
 std::vector<Pixels> copy_to(const Grid& grid, const Channel& channel, Field field) {
   std::vector<Pixels> planes = own_planes(channel, field);
   if (channel.grid->rings() == grid.rings()) return planes;
-  for (Pixels& plane : planes) plane = Pixels(regrid_nearest(*channel.grid, plane.values, grid, kNoData));
+  for (Pixels& plane : planes)
+    plane = Pixels(regrid_nearest(*channel.grid, plane.values, grid, kNoData));
   return planes;
 }
 
 /// The modes of a channel that has other pixels or another frame than the output.
-std::vector<Modes> foreign_modes(const Channel& channel, Field field, Frame frame, const Basis& basis) {
+std::vector<Modes> foreign_modes(const Channel& channel, Field field, Frame frame,
+                                 const Basis& basis) {
   const GridPtr grid = channel.grid->padded(field != Field::kT);
   std::vector<Pixels> planes = copy_to(*grid, channel, field);
   fill(*grid, planes);
@@ -51,10 +56,12 @@ std::vector<Modes> foreign_modes(const Channel& channel, Field field, Frame fram
 }
 
 /// Turns a foreign channel's modes into pixels, with holes where it had them.
-void resample(Gathered& gathered, const Channel& channel, const Gathering& all, Field field, Frame frame) {
+void resample(Gathered& gathered, const Channel& channel, const Gathering& all, Field field,
+              Frame frame) {
   const Layer original{channel.grid, channel.frame, own_planes(channel, field)[0]};
   const Map seen = place(original, *all.grid, frame, kNoData, false);
-  for (Map& map : all.grid->synthesise(views(gathered.modes), *all.basis, all_pass(all.basis->lmax))) {
+  for (Map& map :
+       all.grid->synthesise(views(gathered.modes), *all.basis, all_pass(all.basis->lmax))) {
     array(map) = array(seen).isNaN().select(kNoData, array(map));
     gathered.planes.emplace_back(std::move(map));
   }
@@ -77,7 +84,8 @@ bool shares_pixels(const Sky& sky) {
 Map place(const Layer& layer, const Grid& grid, Frame frame, float outside, bool average) {
   const Grid& from = *layer.grid;
   if (from.curved() != grid.curved() || (!grid.curved() && !from.aligned(grid))) {
-    refuse("a mask on one grid ({}) cannot be laid on another ({})", from.describe(), grid.describe());
+    refuse("a mask on one grid ({}) cannot be laid on another ({})", from.describe(),
+           grid.describe());
   }
   if (frames_differ(layer.frame, frame)) {
     return rotate_nearest(from, layer.pixels.values, layer.frame, grid, frame, outside);
@@ -85,7 +93,8 @@ Map place(const Layer& layer, const Grid& grid, Frame frame, float outside, bool
   return (average ? regrid_mask : regrid_nearest)(from, layer.pixels.values, grid, outside);
 }
 
-std::vector<Modes> analyse_well(const Grid& grid, const std::vector<Pixels>& planes, const Basis& basis) {
+std::vector<Modes> analyse_well(const Grid& grid, const std::vector<Pixels>& planes,
+                                const Basis& basis) {
   std::vector<MapView> maps;
   for (const Pixels& plane : planes) maps.push_back(plane.values);
   const Window all = all_pass(std::min(basis.lmax, grid.lmax()));
@@ -107,13 +116,16 @@ Gathering gather(const Sky& sky, const StackOptions& options, int lmax) {
   Gathering all;
   all.grid = finest.grid->padded(options.field != Field::kT);
   // The modes of every channel, and one band's maps, which hold twice as many values.
-  const double modes = all.grid->curved() ? square(lmax + 1.0) : static_cast<double>(all.grid->size());
-  const double per_channel = modes * (options.field == Field::kT ? 1 : 2) + 2 * std::min<double>(modes, all.grid->size());
+  const double modes =
+      all.grid->curved() ? square(lmax + 1.0) : static_cast<double>(all.grid->size());
+  const double per_channel =
+      modes * (options.field == Field::kT ? 1 : 2) + 2 * std::min<double>(modes, all.grid->size());
   require_memory(sizeof(float) * per_channel * (count(sky.channels) + 3),
                  std::format("{} channels up to lmax = {}", sky.channels.size(), lmax));
   all.basis = all.grid->basis(lmax);
   all.beam = sky.beam->window(lmax);
-  if (!shares_pixels(sky) && finest.has_pixel_window) multiply(all.beam, finest.grid->pixel_window(lmax));
+  if (!shares_pixels(sky) && finest.has_pixel_window)
+    multiply(all.beam, finest.grid->pixel_window(lmax));
 
   bool complete = all.grid->size() == finest.grid->size() && !sky.inpaint;
   for (const Channel& channel : sky.channels) {
@@ -131,7 +143,8 @@ Gathering gather(const Sky& sky, const StackOptions& options, int lmax) {
   if (complete) return all;
 
   for (int i = 0; i < count(sky.channels); ++i) {
-    if (all.channels[i].planes.empty()) resample(all.channels[i], sky.channels[i], all, options.field, frame);
+    if (all.channels[i].planes.empty())
+      resample(all.channels[i], sky.channels[i], all, options.field, frame);
   }
   inpaint(all, sky, options);
   for (Gathered& gathered : all.channels) fade_margin(*all.grid, *finest.grid, gathered.planes);

@@ -22,7 +22,8 @@ void edit(std::vector<Pixels>& planes, Change change) {
 }
 
 Flags holes_of(const Gathered& channel) {
-  return array(channel.planes.front().values).isNaN() || array(channel.planes.back().values).isNaN();
+  return array(channel.planes.front().values).isNaN() ||
+         array(channel.planes.back().values).isNaN();
 }
 
 void punch(Gathered& channel, const Flags& holes) {
@@ -72,10 +73,12 @@ class Lender {
     const Window& wanted = all_.channels[to].beam;
     std::vector<Map> maps;
     if (beam == wanted) {
-      for (const Pixels& plane : planes) maps.emplace_back(plane.values.begin(), plane.values.end());
+      for (const Pixels& plane : planes)
+        maps.emplace_back(plane.values.begin(), plane.values.end());
     } else {
       Window ratio = reach(from, to);
-      for (int ell = 0; ell < count(ratio); ++ell) ratio[ell] *= ratio[ell] > 0 ? wanted[ell] / beam[ell] : 0;
+      for (int ell = 0; ell < count(ratio); ++ell)
+        ratio[ell] *= ratio[ell] > 0 ? wanted[ell] / beam[ell] : 0;
       maps = filter(planes, ratio);
     }
     for (Map& map : maps) array(map) *= static_cast<float>(amplitude(to) / amplitude(from));
@@ -83,7 +86,8 @@ class Lender {
   }
 
   std::vector<Map> filter(const std::vector<Pixels>& planes, const Window& window) const {
-    return all_.grid->synthesise(views(analyse_well(*all_.grid, planes, *all_.basis)), *all_.basis, window);
+    return all_.grid->synthesise(views(analyse_well(*all_.grid, planes, *all_.basis)), *all_.basis,
+                                 window);
   }
 
  private:
@@ -128,15 +132,18 @@ void fill_unequal_holes(Gathering& all, const Lender& lender, const std::vector<
 
 /// Takes a ground channel's untrusted Fourier modes from a channel that has them. They are the
 /// modes of its own image, without the margin, in which stripes would stop short.
-void fill_fourier_cut(Gathering& all, const Sky& sky, const Lender& lender, int i, const Flags& holes) {
+void fill_fourier_cut(Gathering& all, const Sky& sky, const Lender& lender, int i,
+                      const Flags& holes) {
   const std::vector<int> donors = lender.donors(false);
   const auto donor = std::ranges::find_if(
       donors, [&](int j) { return sky.channels[j].fourier_cut == std::array{0.0, 0.0}; });
-  const Grid& grid = *(sky.channels[i].grid->aligned(*all.grid) ? sky.channels[i] : sky.finest()).grid;
+  const Grid& grid =
+      *(sky.channels[i].grid->aligned(*all.grid) ? sky.channels[i] : sky.finest()).grid;
   const int rows = count(grid.rings());
   const int columns = grid.rings()[0].count;
   if (donor == donors.end() || grid.size() != static_cast<Index>(rows) * columns) {
-    refuse("channel {}: fourier_cut needs a CAR or flat output, and a channel without a cut", sky.channels[i].name);
+    refuse("channel {}: fourier_cut needs a CAR or flat output, and a channel without a cut",
+           sky.channels[i].name);
   }
   const std::vector<Map> lent = lender.lend(all.channels[*donor].planes, *donor, i);
   const std::vector<Map> own = lender.filter(all.channels[i].planes, lender.reach(*donor, i));
@@ -202,7 +209,8 @@ void inpaint(Gathering& all, const Sky& sky, const StackOptions& options) {
   }
   std::map<int, Flags> cut;  // the holes of channels that have a Fourier cut
   for (int i = 0; i < count(sky.channels); ++i) {
-    if (sky.channels[i].fourier_cut != std::array{0.0, 0.0}) cut[i] = blind || holes_of(all.channels[i]);
+    if (sky.channels[i].fourier_cut != std::array{0.0, 0.0})
+      cut[i] = blind || holes_of(all.channels[i]);
   }
   bool equal_holes = true;
   for (Gathered& channel : all.channels) {

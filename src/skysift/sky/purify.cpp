@@ -21,7 +21,8 @@ void purify(const Stack& stack, Modes& b) {
   Modes step(b.size());
   for (int i = 1; i <= kSteps; ++i) {
     const auto k = static_cast<float>(i);
-    const float momentum = (k - 1) * (2 * k - 3) * (2 * k + 1) / ((k + 1) * (2 * k + 3) * (2 * k - 1));
+    const float momentum =
+        (k - 1) * (2 * k - 3) * (2 * k + 1) / ((k + 1) * (2 * k + 3) * (2 * k - 1));
     const float rate = 4 * k * (2 * k + 1) / ((k + 1) * (2 * k + 3) * bound);
     const Modes leak = through_holes(b);
     array(step) = momentum * array(step) - rate * array(leak);

@@ -28,9 +28,10 @@ void check_geometry(const Channel& channel, const Channel& finest, Frame frame) 
   }
   if (frames_differ(channel.frame, finest.frame) &&
       (frame == Frame::kUnknown || !finest.grid->curved())) {
-    refuse("it is in {} coordinates and {} in {}; on the sphere, write coordinates = \"{}\" at the "
-           "top of the sky to rotate it",
-           name_of(channel.frame), finest.name, name_of(finest.frame), name_of(finest.frame));
+    refuse(
+        "it is in {} coordinates and {} in {}; on the sphere, write coordinates = \"{}\" at the "
+        "top of the sky to rotate it",
+        name_of(channel.frame), finest.name, name_of(finest.frame), name_of(finest.frame));
   }
 }
 
@@ -90,11 +91,13 @@ void Sky::check(Field field) const {
       check_geometry(channel, finest(), frame);
       // With two frames or two kinds of pixel in play, a missing frame cannot be guessed.
       if (channel.frame == Frame::kUnknown && has([&](const Channel& other) {
-            return frames_differ(other.frame, frame) || frames_differ(other.frame, finest().frame) ||
+            return frames_differ(other.frame, frame) ||
+                   frames_differ(other.frame, finest().frame) ||
                    other.grid->describe().substr(0, 3) != channel.grid->describe().substr(0, 3);
           })) {
-        refuse("its coordinate system is not stated; write coordinates = \"galactic\", "
-               "\"equatorial\" or \"ecliptic\" for it");
+        refuse(
+            "its coordinate system is not stated; write coordinates = \"galactic\", "
+            "\"equatorial\" or \"ecliptic\" for it");
       }
     });
   }

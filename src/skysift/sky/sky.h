@@ -85,13 +85,13 @@ struct BandChoice {
 /// Channels that see the same sky, and how to combine them.
 struct Sky {
   std::vector<Channel> channels;
-  std::optional<Beam> beam;       ///< of the output
-  Frame frame = Frame::kUnknown;  ///< of the output; needed where the channels' frames differ
-  int lmax = 0;                   ///< of the output; 0 keeps all that the grid and beam hold
-  int taper_width = 0;            ///< rolls the output off with a tanh this far below lmax
-  std::optional<Layer> mask;      ///< the weight of each pixel in the fit
-  std::optional<Layer> inpaint;   ///< 0 where bright sources are to be painted over
-  std::optional<Layer> regions;   ///< the region of each pixel, from 0
+  std::optional<Beam> beam;          ///< of the output
+  Frame frame = Frame::kUnknown;     ///< of the output; needed where the channels' frames differ
+  int lmax = 0;                      ///< of the output; 0 keeps all that the grid and beam hold
+  int taper_width = 0;               ///< rolls the output off with a tanh this far below lmax
+  std::optional<Layer> mask;         ///< the weight of each pixel in the fit
+  std::optional<Layer> inpaint;      ///< 0 where bright sources are to be painted over
+  std::optional<Layer> regions;      ///< the region of each pixel, from 0
   std::optional<Layer> region_fits;  ///< bit n marks where region n is fitted; optional
   BandChoice bands;
 

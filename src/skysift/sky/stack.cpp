@@ -2,6 +2,7 @@
 
 #include "skysift/core/parallel.h"
 #include "skysift/grid/frames.h"
+#include "skysift/sky/purify.h"
 
 namespace skysift {
 namespace {
@@ -17,10 +18,10 @@ bool ready_as_pixels(const Sky& sky, Field field) {
 
 int choose_lmax(const Sky& sky, bool as_pixels) {
   if (sky.lmax > 0) return sky.lmax;
-  constexpr int kCheap = 768;  // below this, refining a transform takes no time to speak of
   const Grid& grid = *sky.finest().grid;
   if (as_pixels && !grid.curved()) return grid.lmax();
-  int lmax = as_pixels && grid.lmax() > kCheap ? grid.accurate_lmax() : grid.lmax();
+  // Pixels carry whatever lies beyond lmax, so their modes may stop where transforms are accurate.
+  int lmax = as_pixels ? grid.accurate_lmax() : grid.lmax();
   while (lmax > 2 && (*sky.beam)(lmax) < 1e-4) --lmax;
   return lmax;
 }
@@ -87,7 +88,8 @@ Map fit_weight(const Sky& sky, const Gathering& all) {
   for (const auto& [layer, outside] : {std::pair(&sky.mask, 0.0F), std::pair(&sky.inpaint, 1.0F)}) {
     if (!*layer) continue;
     const Map mask = place(**layer, *all.grid, output_frame(sky), outside, true);
-    if (!(array(mask) >= -1e-3F && array(mask) <= 1.001F).all()) refuse("a mask has values outside 0 to 1");
+    if (!(array(mask) >= -1e-3F && array(mask) <= 1.001F).all())
+      refuse("a mask has values outside 0 to 1");
     weight.resize(mask.size(), 1);
     array(weight) *= array(mask).max(0);
   }
@@ -95,16 +97,28 @@ Map fit_weight(const Sky& sky, const Gathering& all) {
   return weight;
 }
 
+SKYSIFT_HOT void sum_run(const std::vector<MapView>& maps, const double* weights, Index begin,
+                         Index end, float* out) {
+  constexpr Index kChunk = 512;
+  for (; begin < end; begin += kChunk) {
+    const Index length = std::min(kChunk, end - begin);
+    std::array<double, kChunk> sum{};
+    for (size_t i = 0; i < maps.size(); ++i) {
+      const double weight = weights[i];
+      if (weight == 0) continue;
+      const float* map = &maps[i][begin];
+      for (Index k = 0; k < length; ++k) sum[k] += weight * map[k];
+    }
+    for (Index k = 0; k < length; ++k) out[begin + k] = static_cast<float>(sum[k]);
+  }
+}
+
 }  // namespace
 
 Map weighted_sum(const std::vector<MapView>& maps, const Vector& weights) {
   Map result(maps[0].size());
   parallel_blocks(std::ssize(result), [&](Index begin, Index end) {
-    Eigen::ArrayXd sum = Eigen::ArrayXd::Zero(end - begin);
-    for (int i = 0; i < count(maps); ++i) {
-      if (weights[i] != 0) sum += weights[i] * array(maps[i]).segment(begin, end - begin).cast<double>();
-    }
-    array(result).segment(begin, end - begin) = sum.cast<float>();
+    sum_run(maps, weights.data(), begin, end, result.data());
   });
   return result;
 }
@@ -189,11 +203,15 @@ std::vector<Stack> make_stacks(const Sky& sky, const StackOptions& options) {
     for (int i = 0; i < n; ++i) stack.to_uk[i] = sky.channels[i].to_uk;
     if (as_pixels) {
       stack.beam = sky.beam->window(all.grid->lmax());
-      for (int i = 0; i < count(stack.modes); ++i) array(stack.modes[i]) *= static_cast<float>(stack.to_uk[i]);
+      for (int i = 0; i < count(stack.modes); ++i)
+        array(stack.modes[i]) *= static_cast<float>(stack.to_uk[i]);
       continue;
     }
     const Window roll = roll_off(sky, all, options);
     stack.own = match_beams(stack.modes, sky, all, options, roll);
+    if (options.field == Field::kB && &stack == &stacks[1] && !stack.observed.empty()) {
+      for (Modes& modes : stack.modes) purify(stack, modes);
+    }
     stack.beam = sky.beam->window(all.basis->lmax);
     for (int ell = 0; ell < count(roll); ++ell) stack.beam[ell] *= roll[ell];
   }

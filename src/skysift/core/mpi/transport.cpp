@@ -18,7 +18,8 @@ void stop(int status) {
 }
 
 void sum(std::span<float> values) {
-  MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+  MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_FLOAT, MPI_SUM,
+                MPI_COMM_WORLD);
 }
 
 void broadcast(double& value) { MPI_Bcast(&value, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD); }
@@ -39,4 +40,5 @@ std::vector<uint8_t> receive(int from) {
 
 }  // namespace
 
-extern "C" const skysift::team::Transport skysift_transport = {start, stop, sum, broadcast, send_to_first, receive};
+extern "C" const skysift::team::Transport skysift_transport = {start,     stop,          sum,
+                                                               broadcast, send_to_first, receive};

@@ -16,21 +16,27 @@ void run_train(const TrainJob& job, const Stopwatch& clock) {
   const IlcOptions signal = IlcOptions::from_json(job.options);
   const TrainOptions options = TrainOptions::from_json(job.training);
   const bool patches = is_hdf5(job.input);
-  const std::vector<Path> inputs = patches ? std::vector{job.input} : read_sky(job.input, signal.field, false).files;
+  const std::vector<Path> inputs =
+      patches ? std::vector{job.input} : read_sky(job.input, signal.field, false).files;
   const Path checkpoint = job.output.string() + ".checkpoint";
   check_outputs({job.output, checkpoint}, inputs);
-  const Json settings = provenance("train", {{"options", signal.to_json()}, {"training", options.to_json()}, {"files", fingerprint(inputs)}});
+  const Json settings = provenance("train", {{"options", signal.to_json()},
+                                             {"training", options.to_json()},
+                                             {"files", fingerprint(inputs)}});
 
   std::optional<Record> saved;
   if (std::filesystem::exists(checkpoint)) {
     if (to_text(read_label(checkpoint).settings) != to_text(settings)) {
-      refuse("{} is from a run with other inputs or settings; repeat those to resume it, or delete it", checkpoint.string());
+      refuse(
+          "{} is from a run with other inputs or settings; repeat those to resume it, or delete it",
+          checkpoint.string());
     }
     saved = read_record(checkpoint, "checkpoint");
     note(std::format("resuming from step {}", saved->header.at("position").at("step").get<int>()));
   }
-  const Checkpoints checkpoints{saved ? &*saved : nullptr,
-                                [&](const Record& record) { write_record(checkpoint, "checkpoint", settings, record); }};
+  const Checkpoints checkpoints{saved ? &*saved : nullptr, [&](const Record& record) {
+                                  write_record(checkpoint, "checkpoint", settings, record);
+                                }};
   // A U-Net's activations are too large for the allocator to keep unless it is told to.
   if (options.recipe != Recipe::kDefault) {
     mallopt(M_MMAP_MAX, 0);
@@ -39,7 +45,8 @@ void run_train(const TrainJob& job, const Stopwatch& clock) {
   const auto set = patches ? open_patch_set(job.input, true) : nullptr;
   Sky sky = patches ? Sky() : read_sky(job.input, signal.field).sky;
   const Model model = within(job.input.string(), [&] {
-    return patches ? train(*set, signal, options, clock, checkpoints) : train_for_sky(std::move(sky), signal, options, clock, checkpoints);
+    return patches ? train(*set, signal, options, clock, checkpoints)
+                   : train_for_sky(std::move(sky), signal, options, clock, checkpoints);
   });
   if (team::rank() != 0) return;
   write_record(job.output, "model", settings, model.to_record());
@@ -48,13 +55,20 @@ void run_train(const TrainJob& job, const Stopwatch& clock) {
 
 void run_clean(const CleanJob& job) {
   const Record record = read_record(job.model, "model");
-  const Cleaner cleaner = within(job.model.string(), [&] { return Cleaner(Model::from_record(record), job.device); });
+  const Cleaner cleaner =
+      within(job.model.string(), [&] { return Cleaner(Model::from_record(record), job.device); });
   const Model& model = cleaner.model();
-  MapMethod method{model.options.field, provenance("clean", model.options.to_json()), {job.model}, {}};
-  for (const char* key : {"domain", "textbook", "cross_splits", "bias_tolerance", "kernel_arcmin"}) method.settings.erase(key);
-  method.settings.update({{"recipe", name_of(model.recipe)}, {"model", std::filesystem::canonical(job.model).string()}, {"training", model.training}});
+  MapMethod method{
+      model.options.field, provenance("clean", model.options.to_json()), {job.model}, {}};
+  for (const char* key : {"domain", "textbook", "cross_splits", "bias_tolerance", "kernel_arcmin"})
+    method.settings.erase(key);
+  method.settings.update({{"recipe", name_of(model.recipe)},
+                          {"model", std::filesystem::canonical(job.model).string()},
+                          {"training", model.training}});
 
-  const auto data = job.linearize_at.empty() ? std::nullopt : std::optional(SkySource(job.linearize_at, model.options.field));
+  const auto data = job.linearize_at.empty()
+                        ? std::nullopt
+                        : std::optional(SkySource(job.linearize_at, model.options.field));
   if (data) method.files.insert(method.files.end(), data->files().begin(), data->files().end());
   method.separate = [&](Sky sky, Index patch, const Record* saved, Record* fitted) {
     const std::optional<Sky> at = data ? std::optional(data->sky(patch)) : std::nullopt;
@@ -68,4 +82,5 @@ void run_clean(const CleanJob& job) {
 }  // namespace
 }  // namespace skysift
 
-extern "C" const skysift::NetworkJobs skysift_network_jobs = {skysift::run_train, skysift::run_clean};
+extern "C" const skysift::NetworkJobs skysift_network_jobs = {skysift::run_train,
+                                                              skysift::run_clean};

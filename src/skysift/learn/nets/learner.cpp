@@ -21,7 +21,8 @@ Tensor orthogonalised(const Tensor& matrix) {
 }  // namespace
 
 Tensor losses(Network& network, const Batch& batch, bool training) {
-  return (network.predict(batch.input, training) - batch.target).square().mean({1, 2}) * batch.weight;
+  return (network.predict(batch.input, training) - batch.target).square().mean({1, 2}) *
+         batch.weight;
 }
 
 Learner::Learner(Network& network, LearnerOptions options)
@@ -65,15 +66,20 @@ void Learner::update(size_t index, const Tensor& gradient, double rate_scale) {
   const Tensor& momentum = state_.at("momentum." + name);
   if (!options_.orthogonal || parameter.dim() == 1 || name.starts_with("out")) {
     // The fused kernel walks through memory, so all its tensors must be laid out alike.
-    const Tensor alike = gradient.strides() == parameter.strides() ? gradient : at::empty_like(parameter).copy_(gradient);
-    at::_fused_adam_({parameter}, {alike}, {momentum}, {state_.at("power." + name)}, {}, {state_.at("steps")},
-                     options_.adam_rate * rate_scale, 0.9, options_.orthogonal ? 0.99 : 0.999, 0, 1e-8, false, false);
+    const Tensor alike = gradient.strides() == parameter.strides()
+                             ? gradient
+                             : at::empty_like(parameter).copy_(gradient);
+    at::_fused_adam_({parameter}, {alike}, {momentum}, {state_.at("power." + name)}, {},
+                     {state_.at("steps")}, options_.adam_rate * rate_scale, 0.9,
+                     options_.orthogonal ? 0.99 : 0.999, 0, 1e-8, false, false);
     return;
   }
   momentum.lerp_(gradient, 0.1);
-  const Tensor direction = orthogonalised(gradient.lerp(momentum, 0.9).reshape({parameter.size(0), -1}));
+  const Tensor direction =
+      orthogonalised(gradient.lerp(momentum, 0.9).reshape({parameter.size(0), -1}));
   const double rate = options_.orthogonal_rate * rate_scale;
-  parameter.mul_(1 - rate * options_.weight_decay).add_(direction.reshape(parameter.sizes()), -rate);
+  parameter.mul_(1 - rate * options_.weight_decay)
+      .add_(direction.reshape(parameter.sizes()), -rate);
 }
 
 }  // namespace skysift::nets

@@ -7,7 +7,9 @@
 namespace skysift::nets {
 namespace {
 
-Tensor reflect(const Tensor& images, int bit) { return bit == 2 ? images.transpose(-1, -2) : images.flip(-1 - bit); }
+Tensor reflect(const Tensor& images, int bit) {
+  return bit == 2 ? images.transpose(-1, -2) : images.flip(-1 - bit);
+}
 
 Tensor move_pixels(Tensor images, int symmetry, bool inverse) {
   for (int step = 0; step < 3; ++step) {
@@ -32,17 +34,21 @@ std::vector<std::string> Network::trained_names() const {
 }
 
 void Network::to(at::Device device) {
-  for (auto& [name, tensor] : tensors_) tensor = tensor.detach().to(device).set_requires_grad(tensor.requires_grad());
+  for (auto& [name, tensor] : tensors_)
+    tensor = tensor.detach().to(device).set_requires_grad(tensor.requires_grad());
 }
 
-Tensor Network::uniform(at::IntArrayRef shape, double bound) { return at::empty(shape).uniform_(-bound, bound, random_); }
+Tensor Network::uniform(at::IntArrayRef shape, double bound) {
+  return at::empty(shape).uniform_(-bound, bound, random_);
+}
 
 void Network::add(const std::string& name, const Tensor& value, bool trained) {
   tensors_[name] = value.dim() == 4 ? value.contiguous(at::MemoryFormat::ChannelsLast) : value;
   tensors_[name].set_requires_grad(trained);
 }
 
-void Network::add_conv(const std::string& name, int64_t in, int64_t out, int64_t size, double scale) {
+void Network::add_conv(const std::string& name, int64_t in, int64_t out, int64_t size,
+                       double scale) {
   const double bound = scale / std::sqrt(in * size * size);
   add(name + ".weight", uniform({out, in, size, size}, bound), true);
   add(name + ".bias", uniform({out}, bound), true);
@@ -56,7 +62,8 @@ void Network::add_linear(const std::string& name, int64_t in, int64_t out, doubl
 Tensor Network::conv(const std::string& name, const Tensor& x) const {
   const Tensor& weight = at(name + ".weight");
   const int64_t margin = weight.size(2) / 2;
-  return at::conv2d(x.to(type_), weight.to(type_), at(name + ".bias").to(type_), {1, 1}, {margin, margin});
+  return at::conv2d(x.to(type_), weight.to(type_), at(name + ".bias").to(type_), {1, 1},
+                    {margin, margin});
 }
 
 Tensor Network::linear(const std::string& name, const Tensor& x) const {
@@ -64,10 +71,13 @@ Tensor Network::linear(const std::string& name, const Tensor& x) const {
 }
 
 Tensor Network::pad_to(const Tensor& images, int64_t multiple, int64_t least) {
-  const auto extra = [&](int64_t n) { return (std::max(n, least) + multiple - 1) / multiple * multiple - n; };
+  const auto extra = [&](int64_t n) {
+    return (std::max(n, least) + multiple - 1) / multiple * multiple - n;
+  };
   const int64_t down = extra(images.size(2));
   const int64_t across = extra(images.size(3));
-  const Tensor padded = down + across == 0 ? images : at::replication_pad2d(images, {0, across, 0, down});
+  const Tensor padded =
+      down + across == 0 ? images : at::replication_pad2d(images, {0, across, 0, down});
   return padded.contiguous(at::MemoryFormat::ChannelsLast);
 }
 
@@ -79,7 +89,8 @@ Tensor transform_field(Tensor maps, int symmetry, const Shape& shape, bool inver
 Tensor transform_planes(const Tensor& planes, int symmetry, const Shape& shape) {
   Tensor moved = move_pixels(planes, symmetry, false);
   if (shape.spin == 0) return moved;
-  const Tensor signs = at::tensor({shape.spin == 2 ? parity(symmetry) : 1.0F, parity(symmetry & 4), parity(symmetry & 3)});
+  const Tensor signs = at::tensor(
+      {shape.spin == 2 ? parity(symmetry) : 1.0F, parity(symmetry & 4), parity(symmetry & 3)});
   return moved * signs.to(planes.options()).repeat_interleave(planes.size(1) / 3).view({-1, 1, 1});
 }
 

@@ -37,7 +37,9 @@ class Network {
   /// finds them from `input`, and applies them to `planes`.
   virtual Tensor terms(const Input& input, const Tensor& planes, bool training) = 0;
 
-  Tensor predict(const Input& input, bool training) { return terms(input, input.planes, training).sum(1); }
+  Tensor predict(const Input& input, bool training) {
+    return terms(input, input.planes, training).sum(1);
+  }
 
   /// Those that require gradients are trained; the others are running statistics.
   std::map<std::string, Tensor>& tensors() { return tensors_; }

@@ -28,14 +28,20 @@ class UNet : public Network {
     x = block(name("down", depth_), x, training);
     for (int level = depth_ - 1; level >= 0; --level) {
       const std::string rise = name("rise", level);
-      x = at::conv_transpose2d(x, at(rise + ".weight").to(precision()), at(rise + ".bias").to(precision()), {2, 2}, {1, 1}, {1, 1});
+      x = at::conv_transpose2d(x, at(rise + ".weight").to(precision()),
+                               at(rise + ".bias").to(precision()), {2, 2}, {1, 1}, {1, 1});
       x = block(name("up", level), at::cat({x, skips[level]}, 1), training);
     }
-    return conv("out", x).to(at::kFloat).narrow(2, 0, input.planes.size(2)).narrow(3, 0, input.planes.size(3));
+    return conv("out", x)
+        .to(at::kFloat)
+        .narrow(2, 0, input.planes.size(2))
+        .narrow(3, 0, input.planes.size(3));
   }
 
  private:
-  static std::string name(const std::string& part, int index) { return part + std::to_string(index); }
+  static std::string name(const std::string& part, int index) {
+    return part + std::to_string(index);
+  }
 
   void add_block(const std::string& block, int in, int out) {
     for (int i = 0; i < 2; ++i) {
@@ -52,8 +58,8 @@ class UNet : public Network {
   Tensor block(const std::string& block, Tensor x, bool training) const {
     for (int i = 0; i < 2; ++i) {
       const std::string layer = name(block + ".", i);
-      x = at::batch_norm(conv(layer, x).relu_(), at(layer + ".scale"), at(layer + ".shift"), at(layer + ".mean"),
-                         at(layer + ".variance"), training, 0.1, 1e-5, true);
+      x = at::batch_norm(conv(layer, x).relu_(), at(layer + ".scale"), at(layer + ".shift"),
+                         at(layer + ".mean"), at(layer + ".variance"), training, 0.1, 1e-5, true);
     }
     return x;
   }
@@ -63,6 +69,8 @@ class UNet : public Network {
 
 }  // namespace
 
-std::unique_ptr<Network> make_unet(const Shape& shape, uint64_t seed) { return std::make_unique<UNet>(shape, seed); }
+std::unique_ptr<Network> make_unet(const Shape& shape, uint64_t seed) {
+  return std::make_unique<UNet>(shape, seed);
+}
 
 }  // namespace skysift::nets

@@ -17,9 +17,13 @@ Tensor squash(const Tensor& x) { return x * (x * x).add_(1).sqrt_().rsqrt_(); }
 /// The E or B modes of Q and U, which are taken to be zero beyond the image.
 Tensor scalar_part(const Tensor& q, const Tensor& u, int spin) {
   const std::array<int64_t, 2> size = {q.size(-2) * 3 / 2, q.size(-1) * 3 / 2};
-  const Tensor angle = 2 * at::atan2(at::fft_fftfreq(size[0], 1, q.options()).unsqueeze(1), at::fft_rfftfreq(size[1], 1, q.options()));
-  const auto waves = [&](const Tensor& map) { return at::fft_rfft2(map - map.mean({-2, -1}, true), size); };
-  const Tensor turned = spin == 1 ? waves(q) * angle.cos() + waves(u) * angle.sin() : waves(u) * angle.cos() - waves(q) * angle.sin();
+  const Tensor angle = 2 * at::atan2(at::fft_fftfreq(size[0], 1, q.options()).unsqueeze(1),
+                                     at::fft_rfftfreq(size[1], 1, q.options()));
+  const auto waves = [&](const Tensor& map) {
+    return at::fft_rfft2(map - map.mean({-2, -1}, true), size);
+  };
+  const Tensor turned = spin == 1 ? waves(q) * angle.cos() + waves(u) * angle.sin()
+                                  : waves(u) * angle.cos() - waves(q) * angle.sin();
   return at::fft_irfft2(turned, size).narrow(-2, 0, q.size(-2)).narrow(-1, 0, q.size(-1));
 }
 
@@ -29,12 +33,19 @@ Tensor channels_last(std::vector<Tensor> parts) {
   return at::cat(parts, 3).permute({0, 3, 1, 2});
 }
 
+/// `fresh + other`, in place unless `fresh` is needed for its gradient.
+Tensor added(const Tensor& fresh, const Tensor& other) {
+  return fresh.requires_grad() ? fresh + other : fresh.add_(other);
+}
+
 class WeightNet : public Network {
  public:
-  WeightNet(const Shape& shape, uint64_t seed) : Network(seed), shape_(shape), scalars_(kBands * shape.maps) {
+  WeightNet(const Shape& shape, uint64_t seed)
+      : Network(seed), shape_(shape), scalars_(kBands * shape.maps) {
     const int pairs = shape.maps * (shape.maps + 1) / 2;
     widths_ = {shape.width};
-    for (int level = 1; level <= shape.depth; ++level) widths_.push_back(level == 1 ? shape.width * 4 / 3 : shape.width * 2);
+    for (int level = 1; level <= shape.depth; ++level)
+      widths_.push_back(level == 1 ? shape.width * 4 / 3 : shape.width * 2);
     add_conv("in", scalars_ + (polarized() ? kBands : 1) * pairs, shape.width, 3);
     films_ = {shape.width, shape.width, shape.width, shape.width};
     for (int level = 1; level <= shape.depth; ++level) {
@@ -59,42 +70,54 @@ class WeightNet : public Network {
       // The last output is a plain amount rather than a weight. Its multiplier is nearly 1, but is
       // linear in `planes` as the others are.
       const Tensor power = (input.planes * input.planes).sum(1, true);
-      const Tensor along = (planes.is_same(input.planes) ? power : (input.planes * planes).sum(1, true)) / (power + 1);
+      const Tensor along =
+          (planes.is_same(input.planes) ? power : (input.planes * planes).sum(1, true)) /
+          (power + 1);
       const Tensor found = weights(scalar_features(input.planes), input.context);
       return found.narrow(2, 0, rows).narrow(3, 0, columns) * channels_last({planes, along});
     }
     Tensor found = weights(stokes_features(pad_to(input.planes, kStokesStride)), {}) * 0.3;
-    found = at::upsample_bilinear2d(found, {found.size(2) * kStokesStride, found.size(3) * kStokesStride}, false);
+    found = at::upsample_bilinear2d(
+        found, {found.size(2) * kStokesStride, found.size(3) * kStokesStride}, false);
     found = found.narrow(2, 0, rows).narrow(3, 0, columns);
     // Constant weights act exactly through the scalar maps. Only what varies goes through Q and U,
     // whose E and B are ambiguous at the tile's edges.
     Tensor varying = found.narrow(1, scalars_, shape_.maps);
     varying = varying - varying.mean({2, 3}, true);
     const auto weighted = [&](int part) {
-      return (varying * planes.narrow(1, (part + 1) * scalars_ - shape_.maps, shape_.maps)).sum(1, true);
+      return (varying * planes.narrow(1, (part + 1) * scalars_ - shape_.maps, shape_.maps))
+          .sum(1, true);
     };
-    return at::cat({found.narrow(1, 0, scalars_) * planes.narrow(1, 0, scalars_), scalar_part(weighted(1), weighted(2), shape_.spin)}, 1);
+    return at::cat({found.narrow(1, 0, scalars_) * planes.narrow(1, 0, scalars_),
+                    scalar_part(weighted(1), weighted(2), shape_.spin)},
+                   1);
   }
 
  private:
-  static std::string name(const std::string& part, int level) { return part + std::to_string(level); }
+  static std::string name(const std::string& part, int level) {
+    return part + std::to_string(level);
+  }
   bool polarized() const { return shape_.spin != 0; }
 
   /// The product of each pair of channels, once.
   static Tensor pair_products(const Tensor& maps) {
     std::vector<Tensor> products;
-    for (int64_t i = 0; i < maps.size(1); ++i) products.push_back(maps.narrow(1, i, 1) * maps.narrow(1, 0, i + 1));
+    for (int64_t i = 0; i < maps.size(1); ++i)
+      products.push_back(maps.narrow(1, i, 1) * maps.narrow(1, 0, i + 1));
     return at::cat(products, 1);
   }
 
   Tensor scalar_features(const Tensor& planes) const {
     const Tensor maps = squash(planes);
-    return channels_last({maps, squash(pair_products(maps.narrow(1, 0, shape_.maps).contiguous()))});
+    return channels_last(
+        {maps, squash(pair_products(maps.narrow(1, 0, shape_.maps).contiguous()))});
   }
 
   /// Local correlations and log powers, which do not depend on the angle of polarization.
   Tensor stokes_features(const Tensor& planes) const {
-    const auto pooled = [](const Tensor& x) { return at::avg_pool2d(x, {kStokesStride, kStokesStride}); };
+    const auto pooled = [](const Tensor& x) {
+      return at::avg_pool2d(x, {kStokesStride, kStokesStride});
+    };
     const Tensor stokes = planes.narrow(1, scalars_, 2 * scalars_).contiguous();
     std::vector<Tensor> features;
     for (int band = 0; band < kBands; ++band) {
@@ -112,12 +135,17 @@ class WeightNet : public Network {
     std::vector<Tensor> film;
     if (context.defined()) {
       const Tensor hidden = at::silu(linear("context2", at::silu(linear("context1", context))));
-      film = linear("out_film", hidden).to(precision()).unsqueeze(2).unsqueeze(3).split_with_sizes(films_, 1);
+      film = linear("out_film", hidden)
+                 .to(precision())
+                 .unsqueeze(2)
+                 .unsqueeze(3)
+                 .split_with_sizes(films_, 1);
     }
     const auto modulated = [&](const Tensor& x, int first) {
       return film.empty() ? x : at::addcmul(film[first], x, film[first + 1] + 1);
     };
-    std::vector<Tensor> levels = {modulated(conv("in", pad_to(features, 1 << shape_.depth)), 0).relu_()};
+    std::vector<Tensor> levels = {
+        modulated(conv("in", pad_to(features, 1 << shape_.depth)), 0).relu_()};
     for (int level = 1; level <= shape_.depth; ++level) {
       const Tensor x = conv(name("down", level), at::avg_pool2d(levels.back(), {2, 2}));
       levels.push_back((film.empty() ? x : x + film[3 + level]).relu_());
@@ -128,8 +156,8 @@ class WeightNet : public Network {
       x = conv(name("up", level), x + conv(name("mix", level), x).relu_());
       x = at::upsample_nearest2d(x, {finer.size(2), finer.size(3)}).add_(finer);
     }
-    x = x + modulated(conv("pixel1", x), 2).relu_();
-    return conv("out", x + conv("pixel2", x).relu_()).to(at::kFloat);
+    x = added(modulated(conv("pixel1", x), 2).relu_(), x);
+    return conv("out", added(conv("pixel2", x).relu_(), x)).to(at::kFloat);
   }
 
   Shape shape_;
@@ -140,6 +168,8 @@ class WeightNet : public Network {
 
 }  // namespace
 
-std::unique_ptr<Network> make_weight_net(const Shape& shape, uint64_t seed) { return std::make_unique<WeightNet>(shape, seed); }
+std::unique_ptr<Network> make_weight_net(const Shape& shape, uint64_t seed) {
+  return std::make_unique<WeightNet>(shape, seed);
+}
 
 }  // namespace skysift::nets

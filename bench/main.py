@@ -1,0 +1,38 @@
+"""Benchmarks, each measured beside its rival in the same run. See docs/benchmarks.md."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import commands
+import networks
+import sphere
+
+USUAL = [networks.step, networks.clean, sphere.pyilc, sphere.broom, commands.commands]
+ALL = {benchmark.__name__: benchmark for benchmark in [*USUAL, sphere.large]}
+
+
+def absolute(text: str) -> Path:
+    return Path(text).absolute()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(ALL)}; all but large by default")
+    parser.add_argument("--pyilc", type=absolute, help="a checkout of pyilc")
+    parser.add_argument("--broom", type=absolute, help="a Python that has cmbroom installed")
+    parser.add_argument("--nside", type=int, help="instead of each benchmark's own")
+    parser.add_argument("--folder", type=absolute, help="keeps the simulated inputs for next time")
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(ALL):
+        parser.error(f"unknown benchmark {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        args.folder = args.folder or Path(scratch)
+        args.folder.mkdir(parents=True, exist_ok=True)
+        for benchmark in [ALL[name] for name in args.names] or USUAL:
+            print(f"\n== {benchmark.__name__}: {benchmark.__doc__}", flush=True)
+            benchmark(args)
+
+
+if __name__ == "__main__":
+    main()
