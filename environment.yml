@@ -31,7 +31,8 @@ dependencies:
   - pixell
   - namaster
   - camb
-  - clang-format>=20
-  - clang-tools>=20
+  - clang-format=22
+  - clang-tools=22
+  - clang-22
   - ruff
   - mypy

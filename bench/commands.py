@@ -10,7 +10,9 @@ def commands(args: Namespace) -> None:
     """Each command on 16 and 160 patches of 256 x 256, by thread count and interface."""
     model, output = args.folder / "model.h5", args.folder / "output.h5"
     print(f"--help: {timed('skysift', '--help')}")
-    print(f"ilc of one small patch: {timed('skysift', 'ilc', patches(args.folder, 1, 64), '-o', output)}")
+    print(
+        f"ilc of one small patch: {timed('skysift', 'ilc', patches(args.folder, 1, 64), '-o', output)}"
+    )
     for count in (16, 160):
         maps = patches(args.folder, count, 256)
         work = {
@@ -22,6 +24,10 @@ def commands(args: Namespace) -> None:
         }
         for name, words in work.items():
             one, two = (timed("skysift", name, *words, "--threads", n) for n in (1, 2))
-            print(f"{name}, {count} patches: {two}; {one.seconds / two.seconds:.2f} times one thread")
+            print(
+                f"{name}, {count} patches: {two}; {one.seconds / two.seconds:.2f} times one thread"
+            )
     python = f"import skysift.files; skysift.files.ilc({str(maps)!r}, {str(output)!r})"
-    print(f"ilc, {count} patches, from Python with its imports: {timed(sys.executable, '-c', python)}")
+    print(
+        f"ilc, {count} patches, from Python with its imports: {timed(sys.executable, '-c', python)}"
+    )

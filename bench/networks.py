@@ -87,4 +87,6 @@ def clean(args: Namespace) -> None:
     network, batch = UNet().eval(), torch.randn(4, 4, 256, 256)
     with torch.no_grad():
         theirs = seconds_each(lambda: network(batch), 2) / len(batch)
-    print(f"skysift {1e3 * ours:.1f} ms a patch, PyTorch {1e3 * theirs:.0f} ms: {theirs / ours:.1f} times")
+    print(
+        f"skysift {1e3 * ours:.1f} ms a patch, PyTorch {1e3 * theirs:.0f} ms: {theirs / ours:.1f} times"
+    )

@@ -97,7 +97,7 @@ def pyilc(args: Namespace) -> None:
     }
     (scratch / "config.yml").write_text(json.dumps(settings))
     theirs = timed(sys.executable, "-c", RUN_PYILC, args.pyilc, scratch / "config.yml", cwd=scratch)
-    reference = hp.read_map(next(scratch.glob("needletILCmap*.fits")))
+    reference = hp.read_map(next(scratch.glob("needletILCmap_component*.fits")))
     difference = np.std(hp.read_map(output) - reference) / np.std(reference)
     print(f"pyilc: {theirs}, {theirs.seconds / ours.seconds:.0f} times skysift's")
     print(f"the textbook map differs from pyilc's by {difference:.2%} of its rms")

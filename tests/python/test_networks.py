@@ -12,6 +12,7 @@ import h5py
 import healpy as hp
 import numpy as np
 import pytest
+from astropy.io import fits
 from skies import dust, read, rms, tsz
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -272,8 +273,10 @@ def test_the_sphere_is_cleaned_by_tiles(skysift, tmp_path, field, recipe):
         alm = hp.almxfl(hp.map2alm(signal, 48), np.arange(49) >= 2)
         signal, injected = hp.alm2map(alm, 32), hp.alm2map([0 * alm, 0 * alm, alm], 32)
     for path in sky.parent.glob("channel*.fits"):
-        maps = hp.read_map(path, field=None) + injected
-        hp.write_map(path, maps, overwrite=True, dtype="f4", column_units="uK_CMB", coord="G")
+        with fits.open(path, mode="update") as file:
+            for column, change in enumerate(np.atleast_2d(injected)):
+                values = file[1].data.field(column)
+                values += change.reshape(values.shape)
     skysift("clean", sky, "--model", model, "-o", output, "--weights", weights)
     assert rms(read(output) - before - signal) < 2e-3 * rms(signal)
 

@@ -70,14 +70,18 @@ double cell_side(const Plan& plan, int band, const Stack& stack) {
   if (!is_local(plan.options.domain))
     return std::max(2 * grid.pixel_size(), std::sqrt(grid.area() / 150));
   if (plan.options.textbook) {
-    return std::max(textbook_sigma(plan, band, density) / 3, 1.5 * grid.pixel_size());
+    return std::max(std::min(textbook_sigma(plan, band, density) / 3, 0.15),
+                    1.5 * grid.pixel_size());
   }
   // A map with all its scales stays correlated over many pixels.
   if (plan.options.domain == Domain::kLocal)
     return std::max(16 * grid.pixel_size(), std::sqrt(grid.area() / 12000));
-  // A cell holds 16 modes, or more where that would make cells past counting.
+  // The CMB outshines its residual, so chance correlation is its larger error, and its cells hold
+  // more modes. Fainter signals gain from weights that follow the foregrounds closely. Either way,
+  // cells grow where they would be past counting.
+  const double per_cell = plan.options.target.name() == "cmb" ? 16 : 3;
   const double modes = density * grid.area();
-  return std::sqrt(grid.area() / std::min(modes / 16, std::max(4000.0, modes / 300)));
+  return std::sqrt(grid.area() / std::min(modes / per_cell, std::max(4000.0, modes / 300)));
 }
 
 std::vector<BandWeights> fit_wedges(const Plan& plan, const std::vector<Moments>& moments) {

@@ -113,7 +113,8 @@ void Separator::add_sources() {
   }
 }
 
-void Separator::add_network(Modes modes, Pixels pixels) {
+void Separator::add_network(Modes modes, Pixels pixels, double trust) {
+  if (plan_.options.prior) plan_.options.prior->trust = trust;  // saved weights need none
   add_sources();
   stacks_[wanted_].add(std::move(modes), 1, std::move(pixels));
   add_channel(plan_, 1, 1);

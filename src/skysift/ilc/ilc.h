@@ -39,7 +39,8 @@ class Separator {
 
   /// Adds a network's estimate of the field as one more channel, whose weight is the guard.
   /// `pixels` are needed if the stack has them. Call it once, after `fit_to`.
-  void add_network(Modes modes, Pixels pixels);
+  /// `trust` scales the odds that the network and its prior are right about this sky.
+  void add_network(Modes modes, Pixels pixels, double trust);
 
   Separation run();
 

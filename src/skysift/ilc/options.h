@@ -53,6 +53,7 @@ struct WeightPrior {
   Vector ell;         ///< each band's centre
   Matrix mean;        ///< channels x bands
   Matrix covariance;  ///< of all the bands' weights, one band after another
+  double trust = 1;   ///< scales its odds against the priors that were not learnt
 
   void store(Record& record) const;
   static WeightPrior from_record(const Record& record);

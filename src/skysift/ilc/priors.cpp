@@ -126,24 +126,25 @@ Prior trusting(const Gaussian& familiar, const PriorInputs& inputs, double doubt
 
 std::vector<Prior> band_priors(const PriorInputs& inputs) {
   constexpr double kSources = 2;
-  const Added doubting{kSources, 0, 0.5};
+  const Added doubting{kSources, 0, 0.2};
   std::vector<Prior> priors;
   if (inputs.learnt != nullptr) {
     const Gaussian familiar = in_bands(*inputs.learnt, inputs);
+    const double trust = inputs.learnt->trust;
     const auto add = [&](double variance, const Added& added, double odds) {
       priors.push_back(
-          extended({familiar.mean, familiar.precision / variance}, inputs, added, odds));
+          extended({familiar.mean, familiar.precision / variance}, inputs, added, trust * odds));
     };
     if (inputs.guarded) {
-      priors.push_back(trusting(familiar, inputs, 3e-4, 1000));
-      priors.push_back(trusting(familiar, inputs, 1e-2, 100));
+      priors.push_back(trusting(familiar, inputs, 3e-4, trust * 1000));
+      priors.push_back(trusting(familiar, inputs, 1e-2, trust * 100));
       add(0.5, {0.1, 1, 0.1}, 10);
     }
     add(1, {kSources, 0.5, 0.5}, inputs.guarded ? 3 : 100);
     add(10, {kSources, 0.5, 0.5}, 3);
   }
   if (inputs.theory)
-    priors.push_back(extended(in_bands(*inputs.theory, inputs), inputs, {0.01, 0, 0.5}, 10));
+    priors.push_back(extended(in_bands(*inputs.theory, inputs), inputs, {0.01, 0, 0.2}, 10));
   for (const double rate : {1.0, 3e-2, 1e-3, 3e-5}) {
     priors.push_back(extended(drifting(inputs, rate), inputs, doubting, 1));
     if (inputs.ell.size() == 1) break;

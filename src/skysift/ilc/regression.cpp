@@ -182,7 +182,7 @@ Vector Regression::Refiner::operator()(const Sample& sample) const {
 }
 
 Vector Regression::weights(int band, const Vector& beta, const Matrix& covariance) const {
-  const Vector wanted = splits_[band].weights(beta);
+  Vector wanted = splits_[band].weights(beta);
   if (!restrictions_[band] || plan_.nulled.empty()) return wanted;
   const double ridge = 1e-9 * variance_[band];
   const Vector held = solve(*restrictions_[band], covariance, wanted, ridge);

@@ -44,7 +44,8 @@ BandWeights textbook_cells(const Plan& plan, int band, Moments moments) {
     return textbook_band(plan, band, moments);
   }
   // The Galaxy is bright enough to show through the kernel's far tail.
-  const Neighbourhood around{textbook_sigma(plan, band, moments.modes_per_weight), 5};
+  const Neighbourhood around{textbook_sigma(plan, band, moments.modes_per_weight), 5, 0,
+                             cells.curved()};
   Matrix means(moments.channels(), cells.size());
   parallel_for(cells.size(), [&](Index cell) {
     means.col(cell) = around.mean(moments, moments.sums, cell).first;

@@ -46,9 +46,8 @@ Json to_json(const YAML::Node& node, int depth, int& values) {
 
 template <class T>
 T convert(const Json& value, const Path& folder) {
-  const std::string text = value.is_string()
-                               ? value.get<std::string>()
-                               : value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string text = value.is_string() ? value.get<std::string>()
+                                       : value.dump(-1, ' ', false, Json::error_handler_t::replace);
   if constexpr (std::is_same_v<T, Json>) {
     return value;
   } else if constexpr (std::is_same_v<T, bool>) {

@@ -56,7 +56,7 @@ class SkyFolder {
 
   /// The same for a bandpass.
   std::string add_bandpass(const std::string& stem, const Bandpass& bandpass) {
-    const std::string line = std::format("freq_ghz = {}\n", bandpass.nominal_ghz());
+    std::string line = std::format("freq_ghz = {}\n", bandpass.nominal_ghz());
     const std::vector<double>& ghz = bandpass.ghz();
     if (ghz.size() == 1) return line;
     std::string rows;

@@ -111,7 +111,8 @@ NetworkPass run_network(const Model& model, const Predictor& predictor, const Sk
 }
 
 /// Hands the network's estimate to the ILC as one more channel.
-void offer_to_guard(Separator& separator, const Model& model, const Map& correction) {
+void offer_to_guard(Separator& separator, const Model& model, const NetworkPass& pass) {
+  const Map& correction = pass.correction;
   const Stack& stack = separator.stack();
   Modes modes = prior_estimate(model, stack);
   Map pixels;
@@ -121,7 +122,10 @@ void offer_to_guard(Separator& separator, const Model& model, const Map& correct
   }
   const Modes removed = analyse_well(*stack.grid, {Pixels(correction, nullptr)}, *stack.basis)[0];
   array(modes) -= array(removed);
-  separator.add_network(std::move(modes), Pixels(std::move(pixels)));
+  // Training skies lie at a distance of about 1, and rarely beyond 2.
+  const double distance = pass.findings.at("distance_from_training");
+  const double trust = std::exp(-4 * std::clamp(square(distance) - 4, 0.0, 100.0));
+  separator.add_network(std::move(modes), Pixels(std::move(pixels)), trust);
 }
 
 void require_whole_channels(const Separator& separator) {
@@ -177,7 +181,7 @@ Cleaning Cleaner::operator()(Sky sky, bool scalar, const Record* saved, const Sk
                        saved, weights);
   }
   if (guarded) {
-    offer_to_guard(separator, model_, pass.correction);
+    offer_to_guard(separator, model_, pass);
     result = separator.run();
   }
   Estimate& estimate = result.estimate;

@@ -74,7 +74,7 @@ inline void bind_channel(nb::module_& module) {
       .def_ro("q", &Stokes::q)
       .def_ro("u", &Stokes::u);
   nb::class_<Channel>(module, "Channel")
-      .def(nb::init<>())
+      .def("__init__", [](Channel* self) { new (self) Channel(); })
       .def_rw("name", &Channel::name)
       .def_rw("bandpass", &Channel::bandpass)
       .def_rw("beam", &Channel::beam)

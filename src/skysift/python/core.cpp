@@ -59,7 +59,7 @@ void bind_results(nb::module_& module) {
             write_record(path, kind, settings, self);
           },
           WithoutGil());
-  nb::class_<Comparison>(module, "Comparison");
+  const nb::class_<Comparison> comparison(module, "Comparison");
   module.def("read_settings", [](const Path& path) {
     return is_hdf5(path) ? read_label(path).settings : read_fits_settings(path);
   });

@@ -58,8 +58,9 @@ std::vector<Term> model_terms(const Sky& sky, bool polarized) {
     const std::string power = name + (polarized ? ".power_ee" : ".power");
     if (!ranges.contains(power)) continue;
     add(power, kGalaxyEll, usual[name + ".slope"],
-        galactic_emission(component, pivot_ghz(component), usual,
-                          [&](const std::string& key) { return spread(name + "." + key); }));
+        galactic_emission(component, pivot_ghz(component), usual, [&](const std::string& key) {
+          return spread(std::format("{}.{}", name, key));
+        }));
   }
   add("radio.power", kSourceEll, 0, Emission::power_law(kSourceGhz, spread("radio.beta")));
   if (polarized) {

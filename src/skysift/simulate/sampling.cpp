@@ -139,7 +139,8 @@ std::vector<RingPower> sample_power(const Sky& sky, bool polarized, int size, do
   Eigen::ArrayXXf steady = Eigen::ArrayXXf::Zero(ell.size(), channels);
   for (int r = 0; r < kRings; ++r) {
     const Filter modes = (ring_of == static_cast<float>(r)).select(canvas.density(), 0.0F);
-    if ((rings[r].modes = modes.sum()) == 0) continue;
+    rings[r].modes = modes.sum();
+    if (rings[r].modes == 0) continue;
     Index centre = 0;
     (ell - (modes * ell).sum() / modes.sum()).abs().minCoeff(&centre);
     rings[r].ell = ell[centre];
