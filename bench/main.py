@@ -5,11 +5,12 @@ import tempfile
 from pathlib import Path
 
 import commands
+import gains
 import networks
 import sphere
 
 USUAL = [networks.step, networks.clean, sphere.pyilc, sphere.broom, commands.commands]
-ALL = {benchmark.__name__: benchmark for benchmark in [*USUAL, sphere.large]}
+ALL = {benchmark.__name__: benchmark for benchmark in [*USUAL, sphere.large, gains.gains]}
 
 
 def absolute(text: str) -> Path:
@@ -18,9 +19,12 @@ def absolute(text: str) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(ALL)}; all but large by default")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(ALL)}; all but the last two by default")
     parser.add_argument("--pyilc", type=absolute, help="a checkout of pyilc")
     parser.add_argument("--broom", type=absolute, help="a Python that has cmbroom installed")
+    parser.add_argument("--refsky", type=absolute, help="the folder of refsky.py and score.py")
+    parser.add_argument("--rows", nargs="+", choices=gains.ROWS)
+    parser.add_argument("--minutes", type=float, help="of training, for each row")
     parser.add_argument("--nside", type=int, help="instead of each benchmark's own")
     parser.add_argument("--folder", type=absolute, help="keeps the simulated inputs for next time")
     args = parser.parse_args()

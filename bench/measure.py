@@ -1,9 +1,7 @@
 """Timing of whole processes, files in to file out."""
 
-import os
 import subprocess
-import tempfile
-import time
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,18 +16,25 @@ class Cost:
         return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB"
 
 
+# A child's peak memory starts from its parent's, so a small parent does the measuring.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stderr=subprocess.STDOUT)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
+print(time.perf_counter() - start, peak, file=sys.stderr)
+sys.exit(status)
+"""
+
+
 def timed(*command: object, cwd: Path | None = None) -> Cost:
     """Runs a command, which must succeed; returns its wall time, peak memory and output."""
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=cwd)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        log.seek(0)
-        output = log.read()
-    if status != 0:
-        raise RuntimeError(f"{command} failed:\n{output[-3000:]}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e9, output)
+    words = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
+    done = subprocess.run(words, capture_output=True, text=True, cwd=cwd, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{command} failed:\n{done.stdout[-3000:]}{done.stderr}")
+    seconds, gigabytes = map(float, done.stderr.split())
+    return Cost(seconds, gigabytes, done.stdout)
 
 
 def transform_seconds(cost: Cost) -> float:
