@@ -31,3 +31,13 @@ def commands(args: Namespace) -> None:
     print(
         f"ilc, {count} patches, from Python with its imports: {timed(sys.executable, '-c', python)}"
     )
+
+
+def ranks(args: Namespace) -> None:
+    """Two single-threaded MPI ranks against one, cleaning 640 patches of 256 x 256."""
+    maps, model = patches(args.folder, 640, 256), args.folder / "model.h5"
+    timed("skysift", "train", maps, "--steps", 10, "-o", model)
+    words = ("skysift", "clean", maps, "--model", model, "-o", args.folder / "output.h5")
+    launch = ("mpirun", "--allow-run-as-root", "--oversubscribe", "-n")
+    one, two = (timed(*launch, n, *words, "--threads", 1).seconds for n in (1, 2))
+    print(f"{one:.1f} s and {two:.1f} s: {one / two / 2:.0%} of twice one rank's speed")

@@ -20,11 +20,23 @@ def reference(args: Namespace, name: str, count: int, seed: int, *options: str) 
     path: Path = args.folder / "_".join([name, str(count), *options]).replace("--", "")
     path = path.with_name(path.name + ".h5")
     if not path.exists():
-        timed(sys.executable, "-B", args.refsky / "refsky.py", name, count, path, "--seed", seed, *options)
+        timed(
+            sys.executable,
+            "-B",
+            args.refsky / "refsky.py",
+            name,
+            count,
+            path,
+            "--seed",
+            seed,
+            *options,
+        )
     return path
 
 
-def score(args: Namespace, name: str, target: str, method: tuple[object, ...], *options: str) -> str:
+def score(
+    args: Namespace, name: str, target: str, method: tuple[object, ...], *options: str
+) -> str:
     test = reference(args, name, 128, 2, *options)
     twin = reference(args, name, 128, 2, *options, "--negate", target)
     outputs = args.folder / "estimate.h5", args.folder / "twin.h5"
@@ -50,8 +62,20 @@ def gains(args: Namespace) -> None:
         method: tuple[object, ...] = ("ilc", "--target", target)
         if args.minutes:
             model, train = args.folder / f"{row}.h5", reference(args, name, 1024, 1)
-            timed("skysift", "train", train, "--target", target, "--minutes", args.minutes, "-o", model)
+            timed(
+                "skysift",
+                "train",
+                train,
+                "--target",
+                target,
+                "--minutes",
+                args.minutes,
+                "-o",
+                model,
+            )
             method = ("clean", "--model", model)
         print(f"{row}: {score(args, name, target, method)}", flush=True)
         if row in ("cmb", "bmode"):
-            print(f"  0.5% gain errors: {score(args, name, target, method, '--gain-error', '0.005')}")
+            print(
+                f"  0.5% gain errors: {score(args, name, target, method, '--gain-error', '0.005')}"
+            )

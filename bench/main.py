@@ -9,7 +9,14 @@ import gains
 import networks
 import sphere
 
-USUAL = [networks.step, networks.clean, sphere.pyilc, sphere.broom, commands.commands]
+USUAL = [
+    networks.step,
+    networks.clean,
+    sphere.pyilc,
+    sphere.broom,
+    commands.commands,
+    commands.ranks,
+]
 ALL = {benchmark.__name__: benchmark for benchmark in [*USUAL, sphere.large, gains.gains]}
 
 
@@ -19,7 +26,9 @@ def absolute(text: str) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(ALL)}; all but the last two by default")
+    parser.add_argument(
+        "names", nargs="*", help=f"of {', '.join(ALL)}; all but the last two by default"
+    )
     parser.add_argument("--pyilc", type=absolute, help="a checkout of pyilc")
     parser.add_argument("--broom", type=absolute, help="a Python that has cmbroom installed")
     parser.add_argument("--refsky", type=absolute, help="the folder of refsky.py and score.py")
