@@ -278,7 +278,8 @@ def test_the_sphere_is_cleaned_by_tiles(skysift, tmp_path, field, recipe):
                 values = file[1].data.field(column)
                 values += change.reshape(values.shape)
     skysift("clean", sky, "--model", model, "-o", output, "--weights", weights)
-    assert rms(read(output) - before - signal) < 2e-3 * rms(signal)
+    # B goes through HEALPix's inexact quadrature, on the way in and on the way out.
+    assert rms(read(output) - before - signal) < (5e-3 if field == "B" else 1e-3) * rms(signal)
 
 
 def test_the_demo_runs(tmp_path):

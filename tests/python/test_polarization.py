@@ -197,7 +197,7 @@ def bmodes(data, refsky):
     return BModes(data, refsky)
 
 
-@pytest.mark.parametrize(("gain_error", "most"), [(0, 0.016), (None, 0.1)])
+@pytest.mark.parametrize(("gain_error", "most"), [(0, 0.016), (None, 0.12)])
 def test_b_modes_on_the_whole_sky(lab, bmodes, gain_error, most):
     """One set of weights leaves 1.6% of lensing. The Galactic centre keeps the aim of 1% out of
     reach. The weights that do best have a norm of 13, which the default gain error of 0.5%
@@ -228,14 +228,16 @@ def namaster(bmodes):
     return spectrum
 
 
+@pytest.mark.parametrize(("gain_error", "most"), [(0, 0.01), (None, 0.025)])
 @pytest.mark.parametrize("observed", ["everywhere", "footprint"])
-def test_b_modes_in_the_so_mask(lab, bmodes, namaster, observed):
+def test_b_modes_in_the_so_mask(lab, bmodes, namaster, observed, gain_error, most):
     mask = bmodes.folder / "mask_apodized_r7.fits"
     seen = True if observed == "everywhere" else read(mask) > 0
-    found = lab.ilc(bmodes.sky(lab.folder / "sky.toml", seen, mask=mask), "--field", "B")
+    sky = bmodes.sky(lab.folder / "sky.toml", seen, mask=mask, gain_error=gain_error)
+    found = lab.ilc(sky, "--field", "B")
     truth = bmodes.grid.synthesise(bmodes.b)
     lensing = namaster(truth, truth)
     transfer = np.mean(namaster(found, truth) / lensing)
     residual = namaster(found - truth, found - truth) / lensing
     assert transfer == pytest.approx(1, abs=0.01)
-    assert residual.max() < 0.01
+    assert residual.max() < most

@@ -103,11 +103,8 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole)
   for (Split& split : splits_) split.free.leftCols(p) *= axes.eigenvectors();
   if (const Vector& powers = axes.eigenvalues();
       !plan.ghz.empty() && p > 1 && powers.maxCoeff() > 0) {
-    inputs.theory = galactic_prior(plan.ghz, inputs.split, powers.minCoeff() / powers.maxCoeff());
-    // Theory's weights can be large. Stated errors would make them costly, and would also leave the
-    // data unable to object.
-    const Vector errors = plan.response_error.topRows(plan.channels).rowwise().maxCoeff();
-    if (inputs.theory->mean.col(0).cwiseProduct(errors).norm() > 0.01) inputs.theory.reset();
+    inputs.theory = galactic_prior(plan.ghz, inputs.split, powers.minCoeff() / powers.maxCoeff(),
+                                   plan.response_error.topRows(plan.channels).rowwise().maxCoeff());
   }
   if (plan.guarded) {
     for (int j = 0; j < plan.size(); ++j) {

@@ -9,6 +9,7 @@ namespace skysift {
 namespace {
 
 constexpr int kSkies = 48;
+constexpr double kCalibrationRms = 0.01;  // of the signal
 
 /// A value between `low` and `high` for each sky and parameter, spread evenly and always the same.
 double spread(int sky, int parameter, double low, double high) {
@@ -27,7 +28,8 @@ Vector response(const std::vector<double>& ghz, Law law) {
 
 }  // namespace
 
-WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split, double faintest) {
+WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split, double faintest,
+                           const Vector& errors) {
   const Index n = count(ghz);
   std::vector<Matrix> covariances;
   std::vector<double> brightest;
@@ -57,8 +59,12 @@ WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split, d
   }
   std::vector<Matrix> samples;
   for (int sky = 0; sky < kSkies; ++sky) {
-    const double noise = std::max(faintest - explained, 1e-12) * brightest[sky];
-    samples.emplace_back(solve(split, covariances[sky], Vector::Zero(n), noise));
+    Vector weights;
+    for (double noise = std::max(faintest - explained, 1e-12); noise < 10; noise *= 2) {
+      weights = solve(split, covariances[sky], Vector::Zero(n), noise * brightest[sky]);
+      if (weights.cwiseProduct(errors).norm() <= kCalibrationRms) break;
+    }
+    samples.emplace_back(weights);
   }
   return learn_prior(Vector::Ones(1), samples);
 }

@@ -11,6 +11,9 @@ namespace skysift {
 ///
 /// `faintest` is the power of the faintest signal-free map over that of the brightest. What the
 /// foregrounds cannot explain of it is taken for noise, which the weights must then not amplify.
-WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split, double faintest);
+/// Nor may they amplify the channels' `errors` of response by much, since such errors also leave
+/// the data unable to object.
+WeightPrior galactic_prior(const std::vector<double>& ghz, const Split& split, double faintest,
+                           const Vector& errors);
 
 }  // namespace skysift
