@@ -22,7 +22,7 @@ struct Estimate {
   Window beam;
   double beam_arcmin = 0;
 
-  /// Maps that explain the estimate: "ilc" and "correction" after a network.
+  /// Maps that explain the estimate: "correction", after a network.
   std::map<std::string, Map> extras;
 
   /// What the fit found: weights by band, sensitivities, the guard's findings.
