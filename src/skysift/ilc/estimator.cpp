@@ -10,28 +10,6 @@
 namespace skysift {
 namespace {
 
-/// The sky whose maps are the mean of its splits, or with `noise` a draw of that mean's noise. A
-/// channel without splits has none.
-Sky from_splits(Sky sky, Field field, bool noise) {
-  for (Channel& channel : sky.channels) {
-    const int n = count(channel.splits);
-    const Vector weights = noise && n > 0 ? noise_weights(n) : Vector::Constant(n, 1.0 / n);
-    for (const auto plane :
-         field == Field::kT ? std::vector{&Stokes::t} : std::vector{&Stokes::q, &Stokes::u}) {
-      std::vector<MapView> maps;
-      for (const Stokes& split : channel.splits) maps.push_back((split.*plane).values);
-      Map sum = n > 0 ? weighted_sum(maps, weights) : Map(channel.grid->size());
-      const MapView whole = (channel.maps.*plane).values;
-      // A split may lack a few of the pixels that the whole map has.
-      array(sum) =
-          array(sum).isNaN().select(noise ? 0 * array(whole) : 1 * array(whole), array(sum));
-      channel.maps.*plane = Pixels(std::move(sum));
-    }
-    channel.splits.clear();
-  }
-  return sky;
-}
-
 Json findings_of(const Plan& plan, const std::vector<BandWeights>& weights) {
   Json bands = Json::array();
   for (int part = 0; part < count(weights); ++part) {
@@ -74,6 +52,7 @@ Estimator::Estimator(Sky sky, IlcOptions options, const Sky* simulation) {
     other.beam = sky.beam;
     other.lmax = sky.lmax;
     other.taper_width = sky.taper_width;
+    other.regions = sky.regions;
     other.check(options.field);
     require_instrument(describe_instrument(other), describe_instrument(sky),
                        {"freq_ghz", "grid", "channel_beam_arcmin"}, "the simulation");
@@ -93,11 +72,17 @@ Estimator::Estimator(Sky sky, IlcOptions options, const Sky* simulation) {
 }
 
 std::unique_ptr<PreparedSky> Estimator::prepare_other(Sky sky) {
-  IlcOptions options = solution_.options;
-  if (options.domain == Domain::kRegions) options.domain = Domain::kGlobal;
-  auto other = std::make_unique<PreparedSky>(std::move(sky), options, solution_.preparation);
+  auto other =
+      std::make_unique<PreparedSky>(std::move(sky), solution_.options, solution_.preparation);
   other->replace_cut_modes(solution_.cut_modes);
   return other;
+}
+
+void Estimator::deproject(std::vector<Deprojection> deprojections) {
+  solution_.options.deproject = std::move(deprojections);
+  solution_.sources.reset();
+  sky_->replan(solution_.options);
+  sought_sources_ = false;
 }
 
 void Estimator::add_sources() {
@@ -168,7 +153,7 @@ Solution Estimator::fit(double trust) {
     solution_.findings["source_pixels"] = (array(solution_.sources->gate) > 0).count();
   if (const auto& cut = solution_.cut_modes.at(sky_->wanted()); cut && cut->lost_from())
     solution_.findings["lost_modes"] = {{"fourier_cut", cut->cut}, {"from_ell", *cut->lost_from()}};
-  return std::move(solution_);
+  return solution_;
 }
 
 }  // namespace skysift

@@ -19,7 +19,14 @@ class Estimator {
   /// Gives bright sources templates of their own. `fit` does so if nobody has yet.
   void add_sources();
 
-  /// Call it once. `trust` scales the odds that a network and its prior are right about this sky.
+  /// Drops the channels that were added, and nulls other components in the next fit.
+  void deproject(std::vector<Deprojection> deprojections);
+
+  /// A draw of the noise, from the splits; null without them.
+  const PreparedSky* noise() const { return noise_.get(); }
+  std::unique_ptr<PreparedSky> take_noise() { return std::move(noise_); }
+
+  /// `trust` scales the odds that a network and its prior are right about this sky.
   Solution fit(double trust = 1);
 
  private:

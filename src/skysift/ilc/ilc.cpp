@@ -1,35 +1,88 @@
 #include "skysift/ilc/ilc.h"
 
+#include "skysift/core/log.h"
 #include "skysift/ilc/estimator.h"
 #include "skysift/ilc/splits.h"
 
 namespace skysift {
 namespace {
 
-Applied apply_frozen(Sky sky, const Solution& solution, const Splits& splits) {
-  PreparedSky prepared(std::move(sky), solution);
-  return splits.applied(prepared.apply(solution), prepared);
+/// Gives each solution's estimate of the whole maps its splits, which are each prepared only once.
+/// `first` may hold the first of them, prepared already.
+std::vector<Estimate> with_splits(std::vector<Applied> wholes, std::span<const Solution> solutions,
+                                  Splits& splits, std::unique_ptr<PreparedSky> first = nullptr) {
+  std::vector<std::vector<Applied>> parts(solutions.size());
+  splits.visit([&](Sky sky) {
+    std::unique_ptr<PreparedSky> prepared = std::move(first);
+    for (size_t k = 0; k < solutions.size(); ++k) {
+      if (prepared) {
+        prepared->adopt(solutions[k]);
+      } else {
+        prepared = std::make_unique<PreparedSky>(std::exchange(sky, {}), solutions[k]);
+      }
+      parts[k].push_back(splits.applied(prepared->apply(solutions[k]), *prepared));
+    }
+  });
+  std::vector<Estimate> estimates;
+  for (size_t k = 0; k < solutions.size(); ++k)
+    estimates.push_back(splits.add_to(std::move(wholes[k]), std::move(parts[k])));
+  return estimates;
 }
 
-Estimate with_splits(Applied whole, const Solution& solution, Splits& splits) {
-  return splits.add_to(std::move(whole),
-                       [&](Sky sky) { return apply_frozen(std::move(sky), solution, splits); });
+/// The options' own deprojections must be among the longest lists of the scan.
+std::vector<Separation> separate(Sky sky, const IlcOptions& options,
+                                 const std::vector<std::vector<Deprojection>>& scan,
+                                 const Sky* simulation) {
+  Splits splits(sky, options.field);
+  std::optional<Estimator> estimator(std::in_place, std::move(sky), options, simulation);
+  std::vector<Solution> solutions;
+  std::vector<Applied> wholes;
+  std::optional<Progress> progress;
+  if (scan.size() > 1) progress.emplace("scanning");
+  for (const std::vector<Deprojection>& deprojections : scan) {
+    if (progress) {
+      progress->update(1.0 * count(solutions) / count(scan));
+      estimator->deproject(deprojections);
+    }
+    solutions.push_back(estimator->fit());
+    wholes.push_back(splits.applied(estimator->sky().apply(solutions.back()), estimator->sky()));
+  }
+  std::unique_ptr<PreparedSky> first = splits.only_noise() ? estimator->take_noise() : nullptr;
+  estimator.reset();
+  std::vector<Estimate> estimates =
+      with_splits(std::move(wholes), solutions, splits, std::move(first));
+  std::vector<Separation> result;
+  for (size_t k = 0; k < scan.size(); ++k)
+    result.push_back({std::move(estimates[k]), std::move(solutions[k])});
+  return result;
 }
 
 }  // namespace
 
-Separation ilc(Sky sky, IlcOptions options, const Sky* simulation) {
-  Splits splits(sky, options.field);
-  std::optional<Estimator> estimator(std::in_place, std::move(sky), std::move(options), simulation);
-  Solution solution = estimator->fit();
-  Applied whole = splits.applied(estimator->sky().apply(solution), estimator->sky());
-  estimator.reset();
-  return {with_splits(std::move(whole), solution, splits), std::move(solution)};
+Separation ilc(Sky sky, const IlcOptions& options, const Sky* simulation) {
+  return std::move(separate(std::move(sky), options, {options.deproject}, simulation)[0]);
 }
 
-Estimate replay(Sky sky, const Solution& solution) {
-  Splits splits(sky, solution.options.field);
-  return with_splits(apply_frozen(std::move(sky), solution, splits), solution, splits);
+std::vector<Separation> ilc_scan(Sky sky, IlcOptions options,
+                                 const std::vector<std::vector<Deprojection>>& scan) {
+  if (scan.empty() || std::ranges::any_of(scan, &std::vector<Deprojection>::empty))
+    refuse("a scan needs one step or more, and each must deproject something");
+  options.deproject = std::ranges::max(scan, {}, &std::vector<Deprojection>::size);
+  return separate(std::move(sky), options, scan, nullptr);
+}
+
+Estimate Replay::apply(Sky sky) const {
+  Splits splits(sky, solution_.options.field);
+  std::vector<Applied> whole;
+  {
+    PreparedSky prepared(std::move(sky), solution_);
+    whole.push_back(splits.applied(prepared.apply(solution_), prepared));
+  }
+  return std::move(with_splits(std::move(whole), {&solution_, 1}, splits)[0]);
+}
+
+Estimate replay(Sky sky, Solution solution) {
+  return Replay(std::move(solution)).apply(std::move(sky));
 }
 
 }  // namespace skysift

@@ -84,6 +84,8 @@ Map laid_on(const Sky& sky, const std::optional<Layer>& layer, float outside) {
   return layer ? place(*layer, *sky.finest().grid, output_frame(sky), outside, true) : Map();
 }
 
+}  // namespace
+
 Map mask_of(const Estimate& estimate, const Sky& sky) {
   Map mask = laid_on(sky, sky.mask, 0);
   mask.resize(estimate.grid->size(), 1);
@@ -93,12 +95,30 @@ Map mask_of(const Estimate& estimate, const Sky& sky) {
   return (array(mask) == 1).all() ? Map() : mask;
 }
 
-}  // namespace
-
 Vector noise_weights(int count) {
   Vector weights = Vector::Ones(count);
   for (int k = 1; k < count; k += 2) weights[k] = -1;
   return (weights.array() - weights.mean()).matrix().normalized() / std::sqrt(count);
+}
+
+Sky from_splits(Sky sky, Field field, bool noise) {
+  parallel_for(count(sky.channels), [&](Index i) {
+    Channel& channel = sky.channels[i];
+    const int n = count(channel.splits);
+    const Vector weights = noise && n > 0 ? noise_weights(n) : Vector::Constant(n, 1.0 / n);
+    for (const auto plane : members(field)) {
+      const MapView whole = (channel.maps.*plane).values;
+      Map sum(whole.size());
+      array(sum) = array(whole) * (noise ? 0.0F : 1.0F);
+      for (int k = 0; k < n; ++k) {
+        array(sum) += static_cast<float>(weights[k]) *
+                      array(MapView(less_whole((channel.splits[k].*plane).values, whole)));
+      }
+      channel.maps.*plane = Pixels(std::move(sum));
+    }
+    channel.splits.clear();
+  });
+  return sky;
 }
 
 Splits::Splits(const Sky& sky, Field field, Method method)
@@ -132,15 +152,24 @@ Splits::Splits(const Sky& sky, Field field, Method method)
   if (method == Method::kLinear && std::ranges::min(cancels) == 1) skies_.pop_back();
 }
 
+void Splits::visit(const std::function<void(Sky)>& work) {
+  for (int k = 0; k < count(skies_); ++k)
+    within(std::format("split {}", k), [&] { work(std::move(skies_[k])); });
+}
+
 Estimate Splits::add_to(Applied whole, const std::function<Applied(Sky)>& apply) {
+  std::vector<Applied> parts;
+  visit([&](Sky sky) { parts.push_back(apply(std::move(sky))); });
+  return add_to(std::move(whole), std::move(parts));
+}
+
+Estimate Splits::add_to(Applied whole, std::vector<Applied> parts) const {
   Estimate& estimate = whole.estimate;
   if (empty()) return std::move(estimate);
   const int planes = count(estimate.maps);
   std::vector<std::vector<Map>>& splits = estimate.splits;
   std::vector<Stack> stacks;
-  for (Sky& sky : skies_) {
-    Applied one =
-        within(std::format("split {}", splits.size()), [&] { return apply(std::move(sky)); });
+  for (Applied& one : parts) {
     if (method_ == Method::kNonlinear) {
       for (int p = 0; p < planes; ++p) array(one.estimate.maps[p]) -= array(estimate.maps[p]);
       for (int i = 0; one.stack && i < one.stack->size(); ++i)

@@ -27,6 +27,9 @@ class Splits {
 
   bool empty() const { return skies_.empty(); }
 
+  /// Whether there is only one difference, which is then the draw that `from_splits` makes.
+  bool only_noise() const { return method_ == Method::kLinear && skies_.size() == 1; }
+
   /// Gives an estimate its mask, and keeps what `add_to` needs, so that `prepared` can go.
   Applied applied(Estimate estimate, const PreparedSky& prepared) const;
 
@@ -34,13 +37,24 @@ class Splits {
   /// It gives up the maps as it goes, so it can be called only once.
   Estimate add_to(Applied whole, const std::function<Applied(Sky)>& apply);
 
+  /// The same in two steps: hands over each sky, and takes what the solution made of them.
+  void visit(const std::function<void(Sky)>& work);
+  Estimate add_to(Applied whole, std::vector<Applied> parts) const;
+
  private:
   Method method_;
   int count_ = 0;
   std::vector<Sky> skies_;  // differences; or for a method that is not linear, the splits
 };
 
+/// The sky's mask on an estimate's grid, as `Estimate::mask` has it.
+Map mask_of(const Estimate& estimate, const Sky& sky);
+
 /// How to combine `count` splits into a draw of the noise in their mean.
 Vector noise_weights(int count);
+
+/// The sky whose maps are the mean of its splits, or with `noise` a draw of that mean's noise. A
+/// channel without splits has none.
+Sky from_splits(Sky sky, Field field, bool noise);
 
 }  // namespace skysift

@@ -53,7 +53,12 @@ void run_ilc(const IlcJob& job) {
     method.files.insert(method.files.end(), simulated->files().begin(), simulated->files().end());
   }
 
+  std::optional<Replay> shared;
+  if (const Path& path = job.files.weights; !path.empty() && count_records(path, "weights") == 1)
+    shared.emplace(Solution::from_record(read_record(path, "weights")));
+
   method.separate = [&](Sky sky, Index patch, const Record* saved, Record* fitted) {
+    if (shared) return shared->apply(std::move(sky));
     if (saved != nullptr) return replay(std::move(sky), Solution::from_record(*saved));
     IlcOptions own = options;
     if (patch >= 0) {

@@ -48,7 +48,6 @@ Modes combine_needlets(const Plan& plan, const std::vector<BandWeights>& weights
   for (int j = plan.size() - 1; j >= 0; --j) {
     progress.update(1 - plan.work_below(j + 1));
     BandMaps maps = cache.maps(j, channels_used(weights[j]));
-    cache.drop(j);
     // The mean weights carry the signal, and act on the modes themselves. Only their variation
     // over the sky, whose map is signal-free, goes through the band's grid.
     Map variation(maps.grid->size());
@@ -102,32 +101,48 @@ GridPtr BandCache::grid(int band) {
 
 BandMaps BandCache::maps_of(const Stack& other, int band, const Vector& used) {
   BandMaps result{grid(band), std::vector<Pixels>(other.size()), Vector::Ones(other.size())};
-  if (!has_bands(plan_.options.domain)) {
-    const auto maps = other.channel_maps();
-    for (int i = 0; i < other.size(); ++i) std::tie(result.maps[i], result.to_uk[i]) = maps[i];
-    return result;
-  }
+  const bool banded = has_bands(plan_.options.domain);
   std::vector<MapView> modes;
   for (int i = 0; i < other.size(); ++i) {
-    if (used[i] != 0) modes.emplace_back(other.modes[i]);
+    if (!banded && !other.pixels.empty() && !other.pixels[i].empty()) {
+      result.maps[i] = other.pixels[i];
+      result.to_uk[i] = other.to_uk[i];
+    } else if (used[i] != 0) {
+      modes.emplace_back(other.modes[i]);
+    }
   }
+  if (modes.empty()) return result;
   Window window = plan_.windows[band];
-  std::fill_n(window.begin(), std::min(lowest_, count(window)), 0);
+  if (banded) std::fill_n(window.begin(), std::min(lowest_, count(window)), 0);
   std::vector<Map> maps = result.grid->synthesise(Spin::kZero, modes, *other.basis, window);
   for (int i = 0, next = 0; i < other.size(); ++i) {
-    if (used[i] != 0) result.maps[i] = Pixels(std::move(maps[next++]));
+    if (used[i] != 0 && result.maps[i].empty()) result.maps[i] = Pixels(std::move(maps[next++]));
   }
   return result;
 }
 
 BandMaps BandCache::maps(int band, const Vector& used) {
-  if (held_[band].grid) return held_[band];
+  const int channels = stack_.size();
+  std::vector<Pixels> own = std::exchange(held_[band], {});
+  own.resize(channels);
   auto bytes = static_cast<double>(grid(band)->size() * used.count() * sizeof(float));
-  for (BandMaps& one : held_) {
-    for (const Pixels& map : one.maps) bytes += static_cast<double>(map.values.size_bytes());
-    if (bytes > kMostBytesHeld) one = {};
+  for (std::vector<Pixels>& one : held_) {
+    for (const Pixels& map : one) bytes += static_cast<double>(map.values.size_bytes());
+    if (bytes > kMostBytesHeld) one.clear();
   }
-  return held_[band] = maps_of(stack_, band, used);
+  Vector lacking = used;
+  for (int i = 0; i < channels; ++i) lacking[i] *= own[i].empty() ? 1 : 0;
+  BandMaps result = maps_of(stack_, band, lacking);
+  for (int i = 0; i < channels; ++i) {
+    if (lacking[i] != 0) own[i] = result.maps[i];
+    if (used[i] != 0) result.maps[i] = own[i];
+  }
+  held_[band] = std::move(own);
+  return result;
+}
+
+void BandCache::keep(int channels) {
+  for (std::vector<Pixels>& one : held_) one.resize(channels);
 }
 
 Map Combination::take_map(const Stack& stack) {

@@ -21,14 +21,15 @@ class BandCache {
   /// The same for another stack on the same grid. These are not kept.
   BandMaps maps_of(const Stack& other, int band, const Vector& used);
 
-  void drop(int band) { held_[band] = {}; }
+  /// Forgets the maps of all but the first channels, when the stack has dropped the others.
+  void keep(int channels);
 
  private:
   const Plan& plan_;
   const Stack& stack_;
   int lowest_;
   std::vector<GridPtr> grids_;
-  std::vector<BandMaps> held_;
+  std::vector<std::vector<Pixels>> held_;  // by band and channel
 };
 
 /// One field of an estimate: a map from the domains without bands, and modes from the others.

@@ -46,6 +46,15 @@ PreparedSky::PreparedSky(Sky sky, const Solution& solution) : sky_(std::move(sky
     }
   }
   replace_cut_modes(solution.cut_modes);
+  add_sources(solution);
+}
+
+void PreparedSky::adopt(const Solution& solution) {
+  replan(solution.options);
+  add_sources(solution);
+}
+
+void PreparedSky::add_sources(const Solution& solution) {
   if (const auto& sources = solution.sources)
     add_sources(sources->templates(stack(), sources->white_maps(stack(), plan_.windows)),
                 sources->scale);
@@ -95,7 +104,14 @@ void PreparedSky::add_sources(std::vector<Modes> templates, double scale) {
     stacks_[wanted()].add(std::move(modes), 0);
     add_channel(plan_, 0, scale);
   }
-  bands_.at(wanted()).reset();
+}
+
+void PreparedSky::subtract(int field, const std::vector<Modes>& modes) {
+  Stack& changed = stacks_.at(field);
+  changed.pixels.clear();
+  changed.matched.clear();
+  for (int i = 0; i < plan_.channels; ++i) array(changed.modes.at(i)) -= array(modes.at(i));
+  bands_.at(field).reset();
 }
 
 void PreparedSky::add_network(Modes modes, Pixels pixels, Vector weights) {
@@ -103,14 +119,13 @@ void PreparedSky::add_network(Modes modes, Pixels pixels, Vector weights) {
   stacks_[wanted()].add(std::move(modes), 1, std::move(pixels));
   add_channel(plan_, 1, 1);
   plan_.guarded = true;
-  bands_.at(wanted()).reset();
 }
 
 void PreparedSky::replan(const IlcOptions& options) {
   stacks_[wanted()].keep(plan_.channels);
   sky_.bands = plan_.choice;
   plan_ = make_plan(sky_, stack(), options);
-  bands_.at(wanted()).reset();
+  bands(wanted()).keep(plan_.channels);
 }
 
 Map PreparedSky::publish(Map map) const {

@@ -25,6 +25,7 @@ class PreparedSky {
   const Json& instrument() const { return instrument_; }
   const Plan& plan() const { return plan_; }
   const Regions& regions() const { return regions_; }
+  const Dipoles& dipoles() const { return dipoles_; }
 
   /// The stacks of T, or of E and B; and the one of the field asked for.
   const std::vector<Stack>& stacks() const { return stacks_; }
@@ -39,6 +40,9 @@ class PreparedSky {
   void replace_cut_modes(const std::array<std::optional<CutModes>, 2>& by_field);
   void add_sources(std::vector<Modes> templates, double scale);
 
+  /// Subtracts signal-free modes from each of the sky's own channels.
+  void subtract(int field, const std::vector<Modes>& modes);
+
   /// Adds a network's estimate of the field as the last channel, whose weight is the guard.
   /// `pixels` are needed if the stack has them. `weights` are its linear ones on the largest
   /// scales.
@@ -46,6 +50,9 @@ class PreparedSky {
 
   /// Drops the channels that were added, and takes other deprojections.
   void replan(const IlcOptions& options);
+
+  /// Makes ready for another solution that was fitted to the same sky with other deprojections.
+  void adopt(const Solution& solution);
 
   /// The linear map itself: the estimate that a solution makes of this sky.
   Estimate apply(const Solution& solution);
@@ -55,6 +62,7 @@ class PreparedSky {
 
  private:
   void build(const IlcOptions& options, Preparation& choices);
+  void add_sources(const Solution& solution);
   void restore_dipoles(Map& map, const Solution& solution) const;
 
   Sky sky_;

@@ -64,8 +64,9 @@ Window beam_of(const Channel& channel, const PixelWindows& windows, int lmax) {
 }
 
 std::vector<Pixels> own_planes(const Channel& channel, Field field) {
-  if (field == Field::kT) return {channel.maps.t};
-  return {channel.maps.q, channel.maps.u};
+  std::vector<Pixels> result;
+  for (const auto plane : members(field)) result.push_back(channel.maps.*plane);
+  return result;
 }
 
 /// The planes on an aligned grid, after a change of `window`. They are shared if nothing changes.

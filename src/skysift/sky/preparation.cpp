@@ -76,11 +76,12 @@ void punch_gaps(Stokes& maps, const Flags& gaps, Field field) {
     refuse("it has no data in {} pixels that the weights were fitted with; fill them or fit again",
            lacking);
   }
-  for (Pixels* plane : field == Field::kT ? std::vector{&maps.t} : std::vector{&maps.q, &maps.u}) {
-    if (!(gaps && !array(plane->values).isNaN()).any()) continue;
-    Map map = plane->take();
+  for (const auto member : members(field)) {
+    Pixels& plane = maps.*member;
+    if (!(gaps && !array(plane.values).isNaN()).any()) continue;
+    Map map = plane.take();
     array(map) = gaps.select(kNoData, array(map));
-    *plane = Pixels(std::move(map));
+    plane = Pixels(std::move(map));
   }
 }
 

@@ -60,9 +60,15 @@ std::vector<MapView> views(const std::vector<Pixels>& maps) {
   return result;
 }
 
+std::vector<Pixels Stokes::*> members(Field field) {
+  if (field == Field::kT) return {&Stokes::t};
+  return {&Stokes::q, &Stokes::u};
+}
+
 std::vector<MapView> planes(const Stokes& maps, Field field) {
-  if (field == Field::kT) return {maps.t.values};
-  return {maps.q.values, maps.u.values};
+  std::vector<MapView> result;
+  for (const auto plane : members(field)) result.push_back((maps.*plane).values);
+  return result;
 }
 
 Vector Sky::response(const Spectrum& spectrum) const {

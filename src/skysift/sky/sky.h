@@ -123,6 +123,7 @@ struct Sky {
 inline constexpr int kMaxChannels = 64;
 
 /// The map or maps that a field is made from: T, or Q and U.
+std::vector<Pixels Stokes::*> members(Field field);
 std::vector<MapView> planes(const Stokes& maps, Field field);
 
 }  // namespace skysift
