@@ -36,7 +36,8 @@ endfunction()
 
 # Everything that needs no network, so that most commands never load LibTorch.
 add_library(skysift SHARED)
-add_folders(skysift core physics grid grid/harmonics sky linear methods ilc simulate evaluate io jobs)
+add_folders(skysift core physics grid grid/harmonics sky linear methods ilc simulate evaluate
+                    analysis io jobs)
 # Highway reads this file once for each instruction set.
 set_source_files_properties(src/skysift/grid/harmonics/kernels.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

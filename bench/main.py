@@ -6,6 +6,7 @@ from pathlib import Path
 
 import commands
 import floors
+import foregrounds
 import gains
 import networks
 import planck
@@ -23,6 +24,7 @@ USUAL = [
 ]
 LONG = [transforms.transforms, sphere.large, gains.gains, gains.harm, floors.floors, planck.planck]
 LONG += [surveys.surveys, surveys.stages, surveys.transfer, surveys.area, surveys.replay]
+LONG += [foregrounds.gnilc]
 ALL = {benchmark.__name__: benchmark for benchmark in USUAL + LONG}
 
 

@@ -2,6 +2,7 @@
 
 from skysift import _core, files
 from skysift._core import InputError, format_scores, set_quiet, set_threads
+from skysift.foregrounds import Foregrounds, gnilc
 from skysift.methods import clean, evaluate, ilc, injection_test, train
 from skysift.patches import Patch, PatchSet, simulate
 from skysift.power import spectra
@@ -12,6 +13,7 @@ __version__ = _core.version()
 __all__ = [
     "Channel",
     "Estimate",
+    "Foregrounds",
     "InputError",
     "Model",
     "Patch",
@@ -22,6 +24,7 @@ __all__ = [
     "evaluate",
     "files",
     "format_scores",
+    "gnilc",
     "ilc",
     "injection_test",
     "set_quiet",

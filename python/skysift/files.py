@@ -6,9 +6,9 @@ from typing import Unpack
 
 from skysift import _core
 from skysift.geometry import File, Json
-from skysift.options import IlcOptions, TrainOptions, as_json, split_training
+from skysift.options import GnilcOptions, IlcOptions, TrainOptions, as_json, split_training
 
-__all__ = ["clean", "evaluate", "ilc", "info", "init", "report", "simulate", "train"]
+__all__ = ["clean", "evaluate", "gnilc", "ilc", "info", "init", "report", "simulate", "train"]
 
 
 def listed(inputs: File | Sequence[File]) -> list[File]:
@@ -39,6 +39,13 @@ def ilc(
     """Separates patch sets, skies or pyilc configurations; only the last need no `output`."""
     files = _core.MapFiles(listed(inputs), output, save_weights, weights, alm)
     _core.ilc_files(files, as_json(options, IlcOptions), covariance_from, prior)
+
+
+def gnilc(
+    sky: File, output: File, *, nuisance: File | None = None, **options: Unpack[GnilcOptions]
+) -> None:
+    """Writes a folder with the foregrounds of each channel, and the numbers of components."""
+    _core.gnilc_files(sky, output, as_json(options, GnilcOptions), nuisance)
 
 
 def train(source: File, output: File, **options: Unpack[TrainOptions]) -> None:

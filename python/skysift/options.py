@@ -28,6 +28,12 @@ class IlcOptions(Signal, total=False):
     without: str | Sequence[str]
 
 
+class GnilcOptions(TypedDict, total=False):
+    field: str
+    channels: str | float | Sequence[str | float]
+    depth: Sequence[float]
+
+
 class TrainOptions(Signal, total=False):
     recipe: str
     minutes: float
@@ -59,13 +65,15 @@ def plain_option(key: str, value: Any, kind: Any) -> Any:
         with naming(key):
             names = [value] if isinstance(value, str) else list(value)
         return [text(key, name) for name in names]
+    if key == "channels":
+        return [str(one) for one in np.ravel(value)]
     if kind in (float, Sequence[float]):
         return (number if kind is float else numbers)(key, value, UNITS.get(key, ""))
     convert: dict[Any, Callable[[str, Any], Any]] = {str: text, bool: flag, int: whole}
     return convert[kind](key, value) if kind in convert else value
 
 
-def as_json(options: Signal, kind: Any) -> Json:
+def as_json(options: Signal | GnilcOptions, kind: Any) -> Json:
     """Refuses keys that the TypedDict `kind` lacks."""
     if unknown := sorted(set(options) - kind.__optional_keys__):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")

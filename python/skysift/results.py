@@ -82,12 +82,11 @@ class Model(Saved):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
-    """A separated component. Its arrays are read-only, with NaN where there is no answer."""
+class SkyMap:
+    """A map with its beam and mask. Its arrays are read-only, with NaN where there is no answer."""
 
     _native: _core.Estimate
     _geometry: Geometry
-    weights: Weights
 
     @property
     def map(self) -> Map:
@@ -100,21 +99,6 @@ class Estimate:
         mask = self._native.mask
         return None if mask is None else self._geometry.restore(mask)
 
-    @property
-    def splits(self) -> list[Map]:
-        """Each split through the frozen weights, like `map`; none unless the channels have them."""
-        return [self._restore(maps) for maps in self._native.splits]
-
-    @property
-    def noise(self) -> Map | None:
-        """A draw of the noise in `map`, from the splits' differences."""
-        return self._restore(self._native.noise) if self._native.noise else None
-
-    @property
-    def variance(self) -> Map | None:
-        """The variance of the noise in each pixel of `map`: a smooth estimate from the splits."""
-        return self._restore(self._native.variance) if self._native.variance else None
-
     def _restore(self, flats: list[Map]) -> Map:
         maps = [self._geometry.restore(flat) for flat in flats]
         if len(maps) == 1:
@@ -122,11 +106,6 @@ class Estimate:
         both = np.empty_like(maps[0], shape=(2, *maps[0].shape))
         both[:] = maps
         return both
-
-    @property
-    def extras(self) -> dict[str, Map]:
-        """After `clean`, "correction": the network's prediction, before the guard."""
-        return {name: self._geometry.restore(flat) for name, flat in self._native.extras.items()}
 
     @property
     def unit(self) -> str:
@@ -156,10 +135,40 @@ class Estimate:
         """For a sky read from partial HEALPix files, the RING number of each value in `map`."""
         return self._geometry.pixels
 
-    def save(self, path: File) -> None:
-        """Writes FITS; HEALPix is in RING order."""
-        _core.check_outputs([path], self.weights._files)
+    def _cards(self) -> list[str]:
         cards = self._geometry.cards()
         if len(self._native.maps) == 2 and not self._geometry.grid.curved:
             cards.append("FLATPOL =                    T")
-        self._native.write(path, cards, self.weights.settings)
+        return cards
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate(SkyMap):
+    """A separated component. Its arrays are read-only, with NaN where there is no answer."""
+
+    weights: Weights
+
+    @property
+    def splits(self) -> list[Map]:
+        """Each split through the frozen weights, like `map`; none unless the channels have them."""
+        return [self._restore(maps) for maps in self._native.splits]
+
+    @property
+    def noise(self) -> Map | None:
+        """A draw of the noise in `map`, from the splits' differences."""
+        return self._restore(self._native.noise) if self._native.noise else None
+
+    @property
+    def variance(self) -> Map | None:
+        """The variance of the noise in each pixel of `map`: a smooth estimate from the splits."""
+        return self._restore(self._native.variance) if self._native.variance else None
+
+    @property
+    def extras(self) -> dict[str, Map]:
+        """After `clean`, "correction": the network's prediction, before the guard."""
+        return {name: self._geometry.restore(flat) for name, flat in self._native.extras.items()}
+
+    def save(self, path: File) -> None:
+        """Writes FITS; HEALPix is in RING order."""
+        _core.check_outputs([path], self.weights._files)
+        self._native.write(path, self._cards(), self.weights.settings)

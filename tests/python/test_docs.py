@@ -162,6 +162,7 @@ def test_programs(folder, page, monkeypatch):
         before = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
         runpy.run_path(script, names)
         written = [path for path in folder.iterdir() if path.stat().st_mtime_ns != before.get(path)]
+        written = [file for path in written for file in list(path.glob("*.fits")) or [path]]
         assert written and all(ss.files.info(path)["kind"] for path in written), program
 
 

@@ -13,6 +13,7 @@
 #include "skysift/core/team.h"
 #include "skysift/evaluate/scores.h"
 #include "skysift/io/output.h"
+#include "skysift/jobs/gnilc.h"
 #include "skysift/jobs/init.h"
 #include "skysift/jobs/inspect.h"
 #include "skysift/jobs/network.h"
@@ -102,6 +103,21 @@ Work ilc(CLI::App& command) {
                                    "Or their FWHM, for each band")
       ->needs("--textbook");
   return [=] { run_ilc_or_pyilc(*job); };
+}
+
+Work gnilc(CLI::App& command) {
+  const auto job = std::make_shared<GnilcJob>();
+  command.add_option("SKY.toml", job->sky, "A sky")->required();
+  command.add_option("-o,--output", job->folder, "A folder for the maps")->required();
+  add_setting<std::string>(command, "--field", job->options, "field",
+                           "T (the default), E, B or QU");
+  add_setting<std::vector<std::string>>(command, "--channels", job->options, "channels",
+                                        "Those to map, by name or in GHz; all by default");
+  add_setting<std::vector<double>>(command, "--depth", job->options, "depth",
+                                   "Each channel's white noise in uK arcmin, in place of splits");
+  command.add_option("--nuisance", job->nuisance,
+                     "A simulated sky of what else to leave out, such as the CIB");
+  return [=] { run_gnilc(*job); };
 }
 
 Work train(CLI::App& command) {
@@ -256,6 +272,7 @@ int run(int argc, char** argv) {
   add("init", "Write a sky's TOML from its FITS files", init);
   add("simulate", "Simulate patches or a whole sky", simulate);
   add("ilc", "Form an internal linear combination", ilc);
+  add("gnilc", "Map the foregrounds in each channel", gnilc);
   add("train", "Train a network to predict the ILC's residual", train);
   add("clean", "Form an ILC, and remove the residual that a model predicts", clean);
   add("evaluate", "Score an output against the truth", evaluate);
@@ -270,7 +287,7 @@ int run(int argc, char** argv) {
   }
   const CLI::App& command = *app.get_subcommands()[0];
   team::join(identity(command));
-  const std::set<std::string> unshared = {"init", "evaluate", "spectra", "report", "info"};
+  const std::set<std::string> unshared = {"init", "gnilc", "evaluate", "spectra", "report", "info"};
   if (unshared.contains(command.get_name())) {
     team::leave(0);
     if (team::rank() != 0) return 0;

@@ -10,6 +10,7 @@
 #include "skysift/jobs/network.h"
 #include "skysift/jobs/pyilc.h"
 #include "skysift/jobs/simulate.h"
+#include "skysift/python/bind_analysis.h"
 #include "skysift/python/bind_sky.h"
 
 namespace skysift::python {
@@ -190,5 +191,6 @@ NB_MODULE(_core, module) {
   bind_results(module);
   bind_methods(module);
   bind_jobs(module);
+  bind_gnilc(module);
   bind_pickling();
 }
