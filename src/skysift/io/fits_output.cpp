@@ -169,6 +169,7 @@ void write_estimate(const Path& path, const Estimate& estimate,
   for (int k = 0; k < count(estimate.cautious); ++k)
     add(std::format("CAUTIOUS{}", k), {estimate.cautious[k]}, estimate.unit);
   if (!estimate.mask.empty()) add("MASK", {estimate.mask}, "");
+  if (!estimate.brightness.empty()) add("BRIGHTNESS", {estimate.brightness}, estimate.unit + "^2");
   fits.close();
   pending.commit();
 }

@@ -133,7 +133,7 @@ inline void bind_pickling() {
                  &Estimate::maps, &Estimate::beam, &Estimate::beam_arcmin, &Estimate::extras,
                  &Estimate::findings, &Estimate::has_pixel_window, &Estimate::mask,
                  &Estimate::splits, &Estimate::noise, &Estimate::variance, &Estimate::residuals,
-                 &Estimate::cautious);
+                 &Estimate::cautious, &Estimate::brightness);
   pickle_with<Bandpass>(
       [](const Bandpass& self) {
         return nb::make_tuple(self.ghz(), self.weights(), self.nominal_ghz());

@@ -44,6 +44,9 @@ struct Estimate {
   /// noisier one that allows for more of their variation, where the channels can give both.
   std::vector<Map> residuals = {};
   std::vector<Map> cautious = {};
+
+  /// With those, for B: the square of what typical changes of the foregrounds' spectra would leave.
+  Map brightness = {};
 };
 
 }  // namespace skysift
