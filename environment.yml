@@ -1,3 +1,4 @@
+# What skysift needs to build and to run. environment-dev.yml adds the tools for working on it.
 name: skysift
 channels:
   - conda-forge
@@ -5,10 +6,10 @@ channels:
 dependencies:
   - python=3.12
   - cxx-compiler
+  - gxx=14 # as environment-dev.yml needs, so that users build what was tested
   - cmake>=3.25
   - ninja
-  - libtorch>=2.13,<2.14
-  - pytorch>=2.13,<2.14=cpu_generic*
+  - libtorch>=2.13,<2.14=cpu_generic*
   - healpy
   - cfitsio
   - wcslib>=7
@@ -28,15 +29,5 @@ dependencies:
   - h5py
   - astropy-base
   - pip
-  - pytest
-  - gtest
-  - pixell
   - namaster
   - sacc
-  - camb
-  - clang-format=22
-  - clang-tools=22
-  - clang-22
-  - ruff
-  - mypy
-  - mkdocs>=1.6
