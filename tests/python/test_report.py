@@ -14,7 +14,7 @@ import pytest
 import skysift as ss
 from skysift.geometry import Geometry
 from skysift.report.figures import limit_of
-from skysift.report.projection import to_image
+from skysift.report.projection import close_view, to_image
 
 PNG = b"\x89PNG"
 
@@ -35,7 +35,7 @@ class Page(HTMLParser):
         self.text += data
 
     def kept(self):
-        return float(re.search(r"changed by (\S+) times", self.text)[1])
+        return float(re.search(r"is kept is (\S+) in the median band", self.text)[1])
 
 
 @pytest.fixture
@@ -102,8 +102,52 @@ def test_a_cut_sky_with_splits_is_judged_inside_its_mask(refsky, tmp_path):
     ss.files.report(tmp_path / "out.fits", tmp_path / "r.html")
     page = Page(tmp_path / "r.html")
     assert {"Noise", "Bandpowers and null test", "The likelihood of r"} < set(page.figures)
-    kept = float(re.search(r"(\S+) in the median band", page.text)[1])
-    assert kept == pytest.approx(1, abs=0.03)
+    assert {"Close views", "Maps of the weights"} < set(page.figures)
+    assert page.kept() == pytest.approx(1, abs=0.02) and "mark" not in page.tags
+
+
+def test_a_noisy_map_and_a_miscalibrated_split_are_flagged(tmp_path):
+    rng, text = np.random.default_rng(0), ""
+    signal = rng.normal(size=12 * 16**2)
+    for name, ghz, rms in [("a", 90, 0.1), ("b", 150, 1)]:
+        halves = np.outer([0.7, 1.3], signal) + rms * rng.normal(size=(2, signal.size))
+        for k, values in enumerate([*halves, halves.mean(0)]):
+            hp.write_map(tmp_path / f"{name}{k}.fits", values, dtype="f4", column_units="uK_CMB")
+        text += f'[[channel]]\nfile = "{name}2.fits"\nsplits = ["{name}0.fits", "{name}1.fits"]\n'
+        text += f"freq_ghz = {ghz}\nbeam_arcmin = 10\n"
+    (tmp_path / "sky.toml").write_text(text)
+    (tmp_path / "other.toml").write_text(
+        text.replace('"a', '"c').replace('"b', '"a').replace('"c', '"b')
+    )
+    ss.files.ilc(
+        tmp_path / "sky.toml",
+        tmp_path / "out.fits",
+        domain="global",
+        covariance_from=tmp_path / "other.toml",
+    )
+    ss.files.report(tmp_path / "out.fits", tmp_path / "r.html")
+    flagged = re.findall("<dt>([^<]*)</dt><dd><mark>", (tmp_path / "r.html").read_text())
+    assert flagged == ["Power", "Noise power", "Null spectrum"]
+
+
+@pytest.mark.parametrize("domain", ["needlet", "regions"])
+def test_the_maps_of_the_weights_follow_the_noise(domain):
+    rng, north = np.random.default_rng(1), hp.pix2vec(32, np.arange(12 * 32**2))[2] > 0
+    channels = [
+        ss.Channel(
+            rng.normal(size=north.size) * np.where(deep, 1, 3),
+            freq_ghz=ghz,
+            beam_arcmin=10,
+            unit="uK_CMB",
+        )
+        for ghz, deep in [(90, north), (150, ~north)]
+    ]
+    out = ss.ilc(ss.Sky(channels, regions=1.0 * north), domain=domain)
+    band = 0 if domain == "regions" else len(out.findings["bands"]) - 2
+    first, second = ss._core.weight_maps(out.weights._record, band, out._geometry.grid)
+    np.testing.assert_allclose(first + second, 1, atol=1e-5)
+    assert np.median(first[north]) == pytest.approx(0.9, abs=0.05)
+    assert np.median(first[~north]) == pytest.approx(0.1, abs=0.05)
 
 
 def test_what_is_outside_the_mask_does_not_set_the_colours():
@@ -137,3 +181,6 @@ def test_the_sphere_is_drawn_with_north_up_and_east_left():
     geometry = Geometry.of(z, False, None)
     assert to_image(geometry, z)[-20, 300] > 0.9
     assert to_image(geometry, y)[150, 150] > 0.9
+    centre = hp.ang2pix(8, np.pi / 2, 0)
+    assert close_view(geometry, z, centre)[-1, 144] > 0.9
+    assert close_view(geometry, y, centre)[144, 0] > 0.9

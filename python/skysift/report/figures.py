@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 from numpy.typing import NDArray
 
+from skysift import _core
 from skysift.geometry import Geometry, Json, Map
 from skysift.power.bandpowers import Spectra
-from skysift.report.projection import coordinates, to_image
-from skysift.report.study import Study, inside
+from skysift.report.projection import close_view, coordinates, position_of, to_image
+from skysift.report.study import Study, centres, inside
 
 OURS, PLAIN, TRUTH, OTHER = "#0072b2", "#d55e00", "#222222", "#009e73"
 
@@ -27,6 +28,12 @@ class Panel(NamedTuple):
     unit: str
     limit: float | None = None
     mask: Map | None = None  # what is inside sets the colours
+    around: int | None = None  # the entry of the map to show a close view of
+
+    def image(self, flat: Map) -> Map:
+        if self.around is None:
+            return to_image(self.geometry, flat)
+        return close_view(self.geometry, flat, self.around)
 
 
 def to_png(figure: Figure) -> bytes:
@@ -46,11 +53,11 @@ def limit_of(flat: Map, mask: Map | None) -> float:
     return float(min(4 * most, nearly_all) or nearly_all or 1)
 
 
-def annotate(axes: Axes, geometry: Geometry, mask: Map | None) -> None:
+def annotate(axes: Axes, panel: Panel) -> None:
     """Outlines the mask, and marks the coordinates in degrees where they are known."""
-    if mask is not None and (mask <= 0.5).any():
-        axes.contour(to_image(geometry, mask), [0.5], colors=TRUTH, linewidths=0.4)
-    ticks = coordinates(geometry)
+    if panel.mask is not None and ((mask := panel.image(panel.mask)) <= 0.5).any():
+        axes.contour(mask, [0.5], colors=TRUTH, linewidths=0.4)
+    ticks = coordinates(panel.geometry) if panel.around is None else None
     if ticks is None:
         axes.set_axis_off()
         return
@@ -60,7 +67,7 @@ def annotate(axes: Axes, geometry: Geometry, mask: Map | None) -> None:
 
 
 def draw_maps(panels: Sequence[Panel], columns: int) -> Figure:
-    images = [to_image(panel.geometry, panel.flat) for panel in panels]
+    images = [panel.image(panel.flat) for panel in panels]
     aspect = min(max(images[0].shape[0] / images[0].shape[1], 0.3), 1.5)
     rows, side = math.ceil(len(panels) / columns), min(11 / columns, 4.5)
     figure = Figure((side * columns, rows * (0.78 * side * aspect + 0.4)), layout="constrained")
@@ -72,7 +79,7 @@ def draw_maps(panels: Sequence[Panel], columns: int) -> Figure:
         centred = image - (np.nanmedian(values) if np.isfinite(values).any() else 0)
         shown = axes.imshow(centred, colours, vmin=-limit, vmax=limit, origin="lower")
         axes.set_title(panel.title, fontsize=10, parse_math=False)
-        annotate(axes, panel.geometry, panel.mask)
+        annotate(axes, panel)
         bar = figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
         bar.ax.tick_params(labelsize=8)
         bar.set_label(panel.unit.replace("uK_CMB", "µK"), fontsize=8, labelpad=1)
@@ -125,6 +132,50 @@ def main_panel(study: Study) -> Figure:
                 bottom.append(panel(f"{title} − truth", flat - case.truth, error))
     panels = top + bottom
     return draw_maps(panels, 3 if len(panels) != 4 else 2 if study.geometry.grid.nside else 4)
+
+
+def close_views(study: Study) -> Figure:
+    """Around the worst pixel inside the mask, and around an ordinary one."""
+    case, name = study.cases[0], name_of(study)
+    signal = limit_of(case.map, study.mask)
+    maps: list[tuple[str, Map, float | None]] = [(name, case.map, signal)]
+    if case.plain is not None:
+        maps.append(("Textbook ILC", case.plain, signal))
+    if case.truth is not None:
+        maps.append((f"{name} − truth", case.map - case.truth, None))
+    elif case.plain is not None:
+        maps.append(("Their difference", case.plain - case.map, None))
+    judged = case.map if case.truth is None else case.map - case.truth
+    counted = inside(np.arange(judged.size), study.mask)
+    counted = counted[np.isfinite(judged[counted])]
+    worst = counted[np.abs(judged[counted] - np.median(judged[counted])).argmax()]
+    panels = []
+    for index in (int(worst), int(np.random.default_rng(0).choice(counted))):
+        position = position_of(study.geometry, index)
+        where = ", at ({:.1f}°, {:.1f}°)".format(*position) if position else ""
+        for title, flat, limit in maps:
+            panels.append(
+                Panel(title + where, study.geometry, flat, study.unit, limit, study.mask, index)
+            )
+    return draw_maps(panels, max(len(maps), 2))
+
+
+def weight_maps(study: Study, findings: Json) -> Figure | None:
+    """Of the three channels that count most, in up to three of the bands whose weights vary."""
+    record, grid = study.estimates[0].weights._record, study.geometry.grid
+    names = [panel.title.removesuffix(", Q") for panel in input_panels(study)]
+    regions = findings.get("domain") == "regions"
+    bands = findings["bands"][: 1 if regions else None]
+    panels: list[Panel] = []
+    for j in sorted({len(bands) * k // 6 for k in (1, 3, 5)}):
+        maps = _core.weight_maps(record, j, grid)[: len(names)]  # the fit may add channels
+        sizes = [np.nanmean(np.abs(inside(one, study.mask))) for one in maps]
+        scale = f", ℓ ≈ {bands[j]['ell']:.0f}" * (len(bands) > 1)
+        for i in sorted(np.argsort(sizes)[-3:]):
+            title = f"{names[i]}{scale}, about {np.nanmedian(inside(maps[i], study.mask)):.3g}"
+            flat = np.where(np.isnan(study.cases[0].map), np.float32(np.nan), maps[i])
+            panels.append(Panel(title, study.geometry, flat, "", None, study.mask))
+    return draw_maps(panels, min(len(names), 3)) if panels else None
 
 
 def charts(count: int) -> tuple[Figure, list[Axes]]:
@@ -191,11 +242,6 @@ def guard(study: Study, findings: Json) -> Figure:
     return figure
 
 
-def centres(bands: Json) -> NDArray[np.float64]:
-    edges = np.array(bands["edges"])
-    return np.asarray((edges[1:] + edges[:-1]) / 2)
-
-
 def plot_power(axes: Axes, bands: Json, key: str, label: str, **style: Any) -> None:
     ell = centres(bands)
     power = ell * (ell + 1) / (2 * np.pi) * np.array(bands[key], dtype=float)
@@ -235,7 +281,7 @@ def noise(study: Study) -> Figure:
     top = 1.5 * float(np.nanpercentile(inside(rms, study.mask), 95))
     shown = right.imshow(to_image(study.geometry, rms), vmin=0, vmax=top, origin="lower")
     right.set_title("The noise's rms", fontsize=10)
-    annotate(right, study.geometry, study.mask)
+    annotate(right, Panel("", study.geometry, rms, study.unit, mask=study.mask))
     figure.colorbar(shown, cax=right.inset_axes((1.03, 0, 0.04, 1)), label="µK" * bool(study.unit))
     return figure
 

@@ -4,12 +4,13 @@ import base64
 import json
 from collections.abc import Iterator
 from html import escape
-from statistics import median
 
 from matplotlib.figure import Figure
 
 from skysift import format_scores
 from skysift.report import figures
+from skysift.report.checks import checks_of
+from skysift.report.projection import ZOOM, needs_zoom
 from skysift.report.study import Study
 
 HEAD = """<!doctype html>
@@ -27,6 +28,7 @@ img { max-width: 100% }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: .1rem 1.5rem }
 dt { color: #666 }
 dd { margin: 0 }
+mark { background: #d55e00; color: #fff; padding: 0 .4rem; margin-right: .5rem }
 pre { font-size: 13px; background: #f6f6f6; padding: 1rem; overflow-x: auto }
 blockquote { border-left: 4px solid #d55e00; margin: 1rem 0; padding-left: 1rem }
 </style>"""
@@ -62,6 +64,14 @@ def summary(study: Study) -> str:
     return "<dl>\n" + "\n".join(items) + "\n</dl>"
 
 
+def verdicts(study: Study) -> str:
+    items = [
+        f"{tag('dt', name)}<dd>{tag('mark', 'Look closely') * (not passed)}{escape(finding)}</dd>"
+        for name, finding, passed in checks_of(study)
+    ]
+    return "\n".join([tag("h2", "Checks"), "<dl>", *items, "</dl>"]) if items else ""
+
+
 def fit_sections(study: Study) -> Iterator[str]:
     findings = study.cases[0].findings
     if not findings.get("bands"):
@@ -70,6 +80,11 @@ def fit_sections(study: Study) -> Iterator[str]:
     if "deprojected" in findings:
         text += " The CIB follows y closely here, so the weights null it."
     yield section("Weights by band", text, figures.weights(study, findings))
+    if figure := figures.weight_maps(study, findings):
+        text = (
+            "How the largest weights vary about their medians, on large, middle and small scales."
+        )
+        yield section("Maps of the weights", "The first patch. " * study.patches + text, figure)
     if "guard" in findings["bands"][0]:
         text = (
             "The network's estimate joins the ILC as one more channel. Its weight is near 1 where "
@@ -88,12 +103,10 @@ def split_sections(study: Study) -> Iterator[str]:
         yield section("Noise", text, figures.noise(study))
     if (found := study.bandpowers) is None:
         return
-    nulls = [found.null[name] / found.null_error[name] for name in found.null if name != "RR"]
     yield section(
         "Bandpowers and null test",
         "Free of noise bias, the mask and the beam. The null spectrum is that of the map with the "
-        "difference of its splits, which is zero if they share their signal and their depth. Its "
-        f"chi-square is {sum(one @ one for one in nulls):.1f} for {sum(map(len, nulls))} bins.",
+        "difference of its splits, which is zero if they share their signal and their depth.",
         figures.bandpowers(found, study.unit),
     )
     if fit := found.fit:
@@ -105,8 +118,7 @@ def split_sections(study: Study) -> Iterator[str]:
         yield section(
             "The likelihood of r",
             f"r = {fit['r']:.4f} ± {fit['sigma_r']:.4f}, with the lensing amplitude and the "
-            f"foreground residual free. The line is the 95% upper limit, {fit['r_95']:.4f}. The "
-            f"fit's chi-square is {fit['chi2']:.1f} for {fit['dof']} degrees of freedom."
+            f"foreground residual free. The line is the 95% upper limit, {fit['r_95']:.4f}."
             + (more or ""),
             figures.likelihood(fit),
         )
@@ -136,6 +148,10 @@ def sections(study: Study, panel: bytes) -> Iterator[str]:
     masked = " The colours and scores count only what lies inside the mask's outline."
     masked *= study.mask is not None
     yield section("Maps", first + "Each map is shown about its median." + masked, panel)
+    if needs_zoom(study.geometry):
+        worst = "largest error" if study.cases[0].truth is not None else "most extreme value"
+        text = f"Squares of {ZOOM} pixels: first around the {worst} in the mask, then at random."
+        yield section("Close views", first + text, figures.close_views(study))
     yield section("Input", first + "Every channel, at its own beam.", figures.inputs(study))
     yield from fit_sections(study)
     yield section(
@@ -145,16 +161,13 @@ def sections(study: Study, panel: bytes) -> Iterator[str]:
     )
     yield from split_sections(study)
     if study.injections:
-        slope = sum(scores["slope"] for scores in study.injections) / len(study.injections)
-        kept = [one for scores in study.injections for one in scores["bands"]["transfer"] if one]
         polarized = study.settings["field"] != "T" and not study.patches
         edges = " On a cut sky, the modes that could be either E or B count as lost." * polarized
         yield section(
             "Injection test",
             f"{some}A known signal was added to every channel, and the frozen weights were applied "
-            f"again. The map changed by {slope:.4f} times that signal, and by "
-            f"{median(kept):.4f} in the median band. This cannot show signal "
-            "that was lost in fitting the weights, or to wrong gains or beams." + edges,
+            "again. This cannot show signal that was lost in fitting the weights, or to wrong gains "
+            "or beams." + edges,
             figures.injection(study),
         )
     yield from truth_sections(study)
@@ -166,7 +179,7 @@ def render(study: Study, panel: bytes) -> str:
     title = f"skysift: {study.output.name}"
     parts = [HEAD, tag("title", title), tag("h1", title), summary(study)]
     parts += [tag("blockquote", note) for note in dict.fromkeys(study.notes)]
-    parts += sections(study, panel)
+    parts += [verdicts(study), *sections(study, panel)]
     settings = tag("pre", json.dumps(study.settings, indent=2, ensure_ascii=False))
     parts.append(f"<details>{tag('summary', 'All the settings')}{settings}</details>\n</html>\n")
     return "\n".join(parts)

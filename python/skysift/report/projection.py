@@ -8,6 +8,25 @@ import numpy as np
 from skysift.geometry import Geometry, Map
 
 WIDTH = 600  # pixels of a projected HEALPix map
+ZOOM = 96  # the side of a close view, in the map's own pixels
+
+
+def area_of(geometry: Geometry) -> float:
+    """In steradians."""
+    y, _, dx, count = np.transpose(geometry.grid.rings)
+    if geometry.grid.nside:
+        return float(count.sum() * healpy.nside2pixarea(geometry.grid.nside))
+    widths = np.abs(dx) * count * (np.sin(y) if geometry.grid.curved else 1)
+    return float(widths.sum() * abs(y[1] - y[0]))
+
+
+def values_at(geometry: Geometry, flat: Map, wanted: Any) -> Map:
+    """Of a HEALPix map, by the pixels' numbers on the whole sphere."""
+    if (pixels := geometry.pixels) is None:
+        return np.asarray(flat[wanted])
+    order = np.argsort(pixels)
+    found = order[np.searchsorted(pixels, wanted, sorter=order) % len(pixels)]
+    return np.where(pixels[found] == wanted, flat[found], np.float32(np.nan))
 
 
 def box_of(geometry: Geometry) -> tuple[Any, Any]:
@@ -53,7 +72,37 @@ def to_image(geometry: Geometry, flat: Map) -> Map:
         values = flat[healpy.ang2pix(nside, colatitude, longitude % (2 * np.pi))]
         return np.where(x * x + y * y <= 1, values, np.float32(np.nan))
     longitudes, colatitudes = box_of(geometry)
-    wanted = healpy.ang2pix(nside, colatitudes[:, None], longitudes)
-    order = np.argsort(pixels)
-    found = order[np.searchsorted(pixels, wanted, sorter=order) % len(pixels)]
-    return np.where(pixels[found] == wanted, flat[found], np.float32(np.nan))
+    return values_at(geometry, flat, healpy.ang2pix(nside, colatitudes[:, None], longitudes))
+
+
+def position_of(geometry: Geometry, index: int) -> tuple[float, float] | None:
+    """The longitude and latitude of a map's entry in degrees, where they are known."""
+    if nside := geometry.grid.nside:
+        pixels = geometry.pixels
+        found = healpy.pix2ang(nside, index if pixels is None else pixels[index], lonlat=True)
+    elif geometry.wcs is not None:
+        found = geometry.wcs.wcs_pix2world(*reversed(divmod(index, geometry.shape[1])), 0)
+    else:
+        return None
+    return float(found[0]) % 360, float(found[1])
+
+
+def needs_zoom(geometry: Geometry) -> bool:
+    """Whether `to_image` shows the pixels too small to be seen."""
+    return geometry.grid.size > 4 * ZOOM**2
+
+
+def close_view(geometry: Geometry, flat: Map, index: int) -> Map:
+    """The pixels around one entry of a map; for HEALPix, on the tangent plane with north up."""
+    nside = geometry.grid.nside
+    if nside == 0:
+        row, column = divmod(index, geometry.shape[1])
+        padded = np.pad(flat.reshape(geometry.shape), ZOOM // 2, constant_values=np.nan)
+        return padded[row : row + ZOOM, column : column + ZOOM]
+    longitude, latitude = position_of(geometry, index) or (0, 0)
+    centre = healpy.ang2vec(longitude, latitude, lonlat=True)
+    north = np.array([0, 0, 1]) - centre[2] * centre
+    north /= np.linalg.norm(north)  # no pixel lies on a pole
+    steps = np.linspace(-0.5, 0.5, 3 * ZOOM) * ZOOM * healpy.nside2resol(nside)
+    points = centre + steps[:, None, None] * north + steps[:, None] * np.cross(centre, north)
+    return values_at(geometry, flat, healpy.vec2pix(nside, *np.moveaxis(points, -1, 0)))

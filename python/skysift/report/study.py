@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
 from astropy.io import fits
+from numpy.typing import NDArray
 
 import skysift
 from skysift import InputError, Model, Sky, Weights, _core
@@ -15,6 +17,7 @@ from skysift.geometry import File, Json, Map
 from skysift.methods import peaked
 from skysift.options import IlcOptions
 from skysift.power.sources import planes_of
+from skysift.report.projection import area_of
 
 if TYPE_CHECKING:
     from skysift.power.bandpowers import Spectra
@@ -22,9 +25,14 @@ if TYPE_CHECKING:
 PATCHES = 8  # of a set, enough for spectra and the injection test
 
 
-def inside(flat: Map, mask: Map | None) -> Map:
+def inside[T: np.generic](flat: NDArray[T], mask: Map | None) -> NDArray[T]:
     """The values that count, as they do in the scores."""
     return flat if mask is None else flat[mask > 0.5]
+
+
+def centres(bands: Json) -> NDArray[np.float64]:
+    edges = np.array(bands["edges"])
+    return np.asarray((edges[1:] + edges[:-1]) / 2)
 
 
 @dataclass
@@ -198,6 +206,26 @@ class Study:
         """Inside the mask."""
         grid = self.geometry.grid
         return _core.summarise([_core.compare(grid, *pair, self.mask) for pair in pairs], [])
+
+    def resolved(self, bands: Json) -> NDArray[np.bool_]:
+        """The bands that hold some dozens of modes, and that the beam has not removed."""
+        grid, beam, edges = self.geometry.grid, self.estimates[0].beam, np.array(bands["edges"])
+        pixel = grid.pixel_window(len(beam) - 1)
+        seen = (
+            np.interp(centres(bands), range(len(beam)), beam * pixel, right=0) > 0.05 * beam.max()
+        )
+        share = 1 if self.mask is None else np.mean(self.mask > 0.5)
+        modes = np.diff(edges**2) * len(self.cases) * share * area_of(self.geometry) / (4 * np.pi)
+        return np.asarray(seen & (modes > 30))
+
+    @cached_property
+    def noise_bands(self) -> Json | None:
+        """The scores of the noise against the textbook ILC's."""
+        theirs = self.cases[0].plain_noise
+        if self.noise is None or theirs is None:
+            return None
+        bands: Json = self.score([(self.noise, theirs)])["bands"]
+        return bands
 
     @property
     def compared(self) -> bool:

@@ -2,6 +2,7 @@
 
 #include "skysift/core/parallel.h"
 #include "skysift/evaluate/scores.h"
+#include "skysift/evaluate/weight_maps.h"
 #include "skysift/ilc/ilc.h"
 #include "skysift/io/fits_output.h"
 #include "skysift/io/record_file.h"
@@ -96,6 +97,12 @@ void bind_methods(nb::module_& module) {
       WithoutGil());
   module.def("response", [](const Record& saved, const std::string& spectrum) {
     return Solution::from_record(saved).response(Spectrum(spectrum));
+  });
+  module.def("weight_maps", [](const Record& saved, int band, const GridHandle& handle) {
+    std::vector<Pixels> maps;
+    for (Map& map : weight_maps(Solution::from_record(saved), band, *handle.grid))
+      maps.emplace_back(std::move(map));
+    return maps;
   });
   module.def(
       "compare",
