@@ -9,13 +9,16 @@ from pixell import curvedsky, enmap
 from scipy import stats
 
 import skysift as ss
+from skysift.power.analysis import layout_of
 from skysift.power.covariance import Sampling
 from skysift.power.flat import FlatCoupling
 from skysift.power.layout import Bins, tapered
-from skysift.power.likelihood import fit_r, theory
-from skysift.power.measure import Measurement, measure
+from skysift.power.likelihood import Evidence, Likelihood, theory
+from skysift.power.measure import measure
 from skysift.power.pixels import ARCMIN, Pixels
+from skysift.power.scalar import ScalarCoupling
 from skysift.power.sources import Source
+from skysift.power.tensor import fit_r
 
 pymaster = pytest.importorskip("pymaster")
 
@@ -87,7 +90,7 @@ def test_means_and_errors_hold_over_simulations_with_uneven_noise():
         source = Source("", pixels, "T", splits, weight, has_pixel_window=False, variance=rms**2)
         found = measure(source, None, coupling, bins)
         values.append(found.signal[:, 0, 0])
-        errors.append(np.diag(found.sampling.covariance(found.signal, found.noise, [(0, 0)])))
+        errors.append(np.diag(found.sampling.covariance([found.signal, found.noise], [(0, 0)])))
     expected = found.windows[0, 0] @ (1e-6 / (1 + (np.arange(bins.lmax + 1) / 300) ** 2))
     scatter = np.std(values, axis=0)
     assert np.abs((np.mean(values, axis=0) - expected) / scatter * np.sqrt(count)).max() < 3.5
@@ -105,6 +108,25 @@ def test_flat_spectra_agree_with_namaster():
     bins = pymaster.NmtBinFlat(edges[:-1], [*edges[1:-1], 3000])
     theirs = pymaster.compute_full_master_flat(field, field, bins)[0]
     np.testing.assert_allclose(ours, theirs, rtol=0.01)
+
+
+def test_scalar_spectra_on_the_sphere_agree_with_namaster():
+    rng, pixels = np.random.default_rng(13), Pixels((Z.size,))
+    weight = tapered(pixels, 1.0 * (Z > -0.2), 0.3)[0]
+    cl, edges = 1 / (1 + (ELL / 20) ** 2), np.arange(0, 97, 8)
+    maps = hp.alm2map(draw(rng, cl * (ELL < 56)), NSIDE)[None]
+    coupling = ScalarCoupling(pixels, weight, Bins(edges, slice(12)))
+    field, bins = pymaster.NmtField(weight, maps), pymaster.NmtBin.from_edges(edges[:-1], edges[1:])
+    workspace = pymaster.NmtWorkspace.from_fields(field, field, bins)
+    theirs = workspace.decouple_cell(pymaster.compute_coupled_cell(field, field))[0]
+    ours = coupling.spectra(*[coupling.transform(maps)] * 2)[0, 0]
+    np.testing.assert_allclose(ours[:7], theirs[:7], rtol=2e-3)
+    windows = workspace.get_bandpower_windows()[0, :, 0]
+    np.testing.assert_allclose(coupling.windows(1, 1)[0, 0], windows, atol=1e-4)
+    seen = [workspace.couple_cell([cl]) / np.mean(weight**2)] * 4
+    pair = pymaster.NmtCovarianceWorkspace.from_fields(field, field)
+    covariance = pymaster.gaussian_covariance(pair, 0, 0, 0, 0, *seen, workspace)
+    np.testing.assert_allclose(np.diag(coupling.covariance(cl)), np.diag(covariance), rtol=0.01)
 
 
 def polarized(kind, rng):
@@ -215,17 +237,22 @@ def test_the_null_spectrum_shows_a_miscalibrated_split():
         assert low < np.mean((found.null["TT"] / found.null_error["TT"]) ** 2) < high
 
 
+def fit_of(signal, noise, modes):
+    """Of single multipoles from 2 to 39 on an even sky."""
+    sampling = Sampling(np.diag(2 / modes)[None], np.ones((1, 1, 3, 3)), np.ones((2, 2), int))
+    windows = np.eye(40)[None, 2:]
+    evidence = Evidence(np.arange(2, 41), signal[None], noise, windows, np.ones(1), sampling, 38)
+    return Likelihood(evidence, np.array(theory(39))).summary()
+
+
 def test_the_likelihood_of_few_modes_is_the_exact_one():
     ell = np.arange(2, 40)
     tensor, lensing = (cl[2:] for cl in theory(39))
-    windows = np.eye(40)[2:]
     modes = 2.0 * ell + 1
     signal, noise = np.zeros((2, len(ell), 2, 2))
     signal[:, 0, 0] = (0.01 * tensor + lensing) * np.random.default_rng(8).chisquare(modes) / modes
     noise[:, 0, 0] = noise[:, 1, 1] = 1e-14
-    sampling = Sampling(np.diag(2 / modes), (1, 1), np.ones((2, 2), int))
-    edges = np.arange(2, 41)
-    fit = fit_r(Measurement([], edges, signal, noise, noise, {(0, 0): windows}, sampling), 39)
+    fit = fit_of(signal, noise, modes)
     r, ours = (np.array(fit["likelihood"][key]) for key in ("r", "log"))
     model = r[:, None, None] * tensor + np.linspace(0.01, 3, 600)[:, None] * lensing
     exact = stats.gamma.logpdf(signal[:, 0, 0], modes / 2, scale=2 * model / modes).sum(-1).max(-1)
@@ -238,10 +265,8 @@ def test_spectra_that_are_not_the_cmb_give_no_r():
     modes, (signal, noise) = np.full(38, 1e4), np.zeros((2, 38, 2, 2))
     signal[:, 0, 0] = theory(39)[1][2:] * (1 + np.arange(38) % 2)
     noise[:, 0, 0] = noise[:, 1, 1] = 1e-8
-    sampling = Sampling(np.diag(2 / modes), (1, 1), np.ones((2, 2), int))
-    windows = {(0, 0): np.eye(40)[2:]}
     with pytest.raises(ss.InputError, match="do not fit"):
-        fit_r(Measurement([], np.arange(2, 41), signal, noise, noise, windows, sampling), 39)
+        fit_of(signal, noise, modes)
 
 
 def test_r_is_found_behind_a_residual_that_outshines_it(skysift, tmp_path):
@@ -272,6 +297,26 @@ def test_r_is_found_behind_a_residual_that_outshines_it(skysift, tmp_path):
     assert np.median(fit["residual"] / (r * tensor[centres])) > 1
 
 
+def test_a_residual_that_the_template_misses_shows_by_its_brightness():
+    rng, pixels = np.random.default_rng(14), Pixels((12 * 64**2,))
+    level = np.exp(4 * hp.pix2vec(64, np.arange(pixels.shape[0]))[0])
+    tensor, lensing = theory(191)
+    red = (np.arange(192).clip(2) / 80) ** -1.5 * (lensing > 0)
+    b = hp.alm2map(draw(rng, 0.01 * tensor + lensing), 64)
+    b += np.sqrt(level) * hp.alm2map(draw(rng, 2e-7 * red), 64)
+    ones, noises = np.ones(b.size), 0.03 * rng.normal(size=(2, 2, 1, b.size))
+    source = Source("", pixels, "B", list(b + noises[0]), ones, has_pixel_window=False)
+    source.variance, source.residuals = ones, list(noises[1])
+    source.findings = {"residual": {"lmax": 191}}
+    coupling, bins, _ = layout_of([source], ones, (20, 110, 10))
+    measured = measure(source, None, coupling, bins)
+    with pytest.raises(ss.InputError, match="do not fit"):
+        fit_r(source, coupling, bins, measured, None)
+    source.brightness = level
+    fit = fit_r(source, coupling, bins, measured, None)
+    assert fit["r"] == pytest.approx(0.01, abs=2 * fit["sigma_r"]) and fit["sigma_r"] < 0.005
+
+
 def test_refusals_say_what_is_needed(skysift, tmp_path):
     rng, zero = np.random.default_rng(10), np.zeros(Z.size)
     separated(sky_of(rng, zero, 1, 1, beam_arcmin=100)).save(tmp_path / "whole.fits")
@@ -288,6 +333,7 @@ def test_refusals_say_what_is_needed(skysift, tmp_path):
         (out, {"other": np.zeros(48)}, "other: expected a map of shape"),
         (out, {"mask": 1.0 * (Z < 0)}, "leave no pixel"),
         (two, {"fit": "r"}, "three channels"),
+        (two, {"fit": "r", "tensor": [0, 0, -1]}, "tensor: expected C_ell"),
     ]:
         with pytest.raises(ss.InputError, match=words):
             ss.spectra(given, **keys)

@@ -1,7 +1,6 @@
 """`skysift spectra`, from its arguments to its result."""
 
 import tempfile
-from dataclasses import replace
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -13,11 +12,11 @@ from skysift.arguments import naming
 from skysift.geometry import File, Json
 from skysift.power.bandpowers import Spectra
 from skysift.power.covariance import positive
-from skysift.power.layout import choose_bins, side_of, tapered
-from skysift.power.likelihood import fit_r
-from skysift.power.measure import Measurement, coupling_of, measure
-from skysift.power.pixels import ARCMIN
+from skysift.power.layout import Bins, choose_bins, side_of, tapered
+from skysift.power.measure import Coupling, Measurement, coupling_of, measure
+from skysift.power.pixels import ARCMIN, Array
 from skysift.power.sources import Source, read_source, require_same_pixels
+from skysift.power.tensor import fit_r
 from skysift.results import Estimate
 
 
@@ -79,6 +78,22 @@ def highest_multipole(sources: list[Source], asked: int | None) -> int:
     return asked
 
 
+def layout_of(
+    sources: list[Source],
+    mask: Array,
+    multipoles: tuple[int | None, int | None, int | None] = (None, None, None),
+    taper_arcmin: float | None = None,
+) -> tuple[Coupling, Bins, float]:
+    """The tapered mask's coupling, the bins, and the taper's width in radians."""
+    scalar = all(len(source.letters) == 1 for source in sources)
+    pixels = sources[0].pixels.unrolled() if scalar else sources[0].pixels
+    weight, width = tapered(pixels, mask, taper_arcmin and taper_arcmin * ARCMIN)
+    lmax, side = highest_multipole(sources, multipoles[1]), side_of(pixels, weight)
+    top = min(pixels.lmax, max(3 * lmax // 2, lmax + 50))
+    bins = choose_bins(side, multipoles[0], lmax, multipoles[2], top)
+    return coupling_of(pixels, weight, bins, not scalar), bins, width
+
+
 def publish(measured: Measurement, settings: Json, fit: Json, files: list[File]) -> Spectra:
     parts, sampling = measured.components, measured.sampling
     pairs = {
@@ -88,12 +103,13 @@ def publish(measured: Measurement, settings: Json, fit: Json, files: list[File])
     signal, noise = positive(measured.signal), positive(measured.noise)
     split = {name: (a, b) for name, (a, b) in pairs.items() if sampling.contrasts[a, b]}
     autos = {name: a for name, (a, b) in split.items() if a == b}
-    odd = sampling.uneven[0] * signal * noise + sampling.uneven[1] * noise**2
-    odd *= np.diag(sampling.kernel)[:, None, None] / 2
+    uneven = sampling.overlaps[0, 0, 1]
+    odd = (uneven[0] * signal + uneven[1] * noise) * noise
+    odd *= np.diag(sampling.kernels[0])[:, None, None] / 2
     return Spectra(
         edges=measured.edges,
         power={name: measured.signal[:, a, b] for name, (a, b) in pairs.items()},
-        covariance=sampling.covariance(signal, noise, list(pairs.values())),
+        covariance=sampling.covariance([signal, noise], list(pairs.values())),
         windows={name: measured.windows[pair] for name, pair in pairs.items()},
         noise={name: measured.noise[:, a, b] for name, (a, b) in split.items()},
         null={name: measured.null[:, a, a] for name, a in autos.items()},
@@ -112,6 +128,7 @@ def analyse(
     fit: str | None,
     multipoles: tuple[int | None, int | None, int | None],
     taper_arcmin: float | None,
+    tensor: Array | None,
 ) -> Spectra:
     """`multipoles` are the lowest, the highest and the bins' width, where the user chose them."""
     ours = source_of(output, "the estimate")
@@ -128,23 +145,16 @@ def analyse(
     if not common.any():
         raise InputError(f"{ours.name}: the masks leave no pixel")
 
-    scalar = all(len(source.letters) == 1 for source in sources)
-    pixels = ours.pixels.unrolled() if scalar else ours.pixels
-    weight, width = tapered(pixels, common, taper_arcmin and taper_arcmin * ARCMIN)
-    lmax, side = highest_multipole(sources, multipoles[1]), side_of(pixels, weight)
-    top = min(pixels.lmax, max(3 * lmax // 2, lmax + 50))
     try:
-        bins = choose_bins(side, multipoles[0], lmax, multipoles[2], top)
-        coupling = coupling_of(pixels, weight, bins)
+        coupling, bins, width = layout_of(sources, common, multipoles, taper_arcmin)
         measured = measure(ours, sources[1] if sources[1:] else None, coupling, bins)
-        if not np.isfinite(measured.signal).all() or np.diag(measured.sampling.kernel).min() <= 0:
+        variances = np.diag(measured.sampling.kernels[0])
+        if not np.isfinite(measured.signal).all() or variances.min() <= 0:
             raise InputError("the mask is too small for these bins; give wider ones")
-        fitted = fit_r(measured, ours.findings["residual"]["lmax"]) if fit else {}
-        if fit and ours.cautious:
-            again = measure(replace(ours, residuals=ours.cautious), None, coupling, bins)
-            fitted["cautious"] = fit_r(again, ours.findings["cautious"]["lmax"])
+        fitted = fit_r(ours, coupling, bins, measured, tensor) if fit else {}
     except InputError as error:
         raise InputError(f"{ours.name}: {error}") from None
+    side = side_of(coupling.pixels, coupling.weight)
     settings = _core.provenance("spectra", {"splits": len(ours.splits)})
     settings |= {"sky_fraction": side**2 / (4 * np.pi), "taper_arcmin": width / ARCMIN}
     given = (output, other, mask)

@@ -1,4 +1,4 @@
-"""Mask-decoupled spectra on the sphere, by NaMaster."""
+"""Mask-decoupled spectra of Q and U on the sphere, by NaMaster."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ import pymaster
 from skysift._core import InputError
 from skysift.power.layout import Bins
 from skysift.power.pixels import Array, Pixels
+from skysift.power.scalar import ScalarCoupling
 
 
 class CurvedCoupling:
@@ -17,6 +18,7 @@ class CurvedCoupling:
         self.pixels, self.weight, self.lmax = pixels, weight, bins.lmax
         self.bins = pymaster.NmtBin.from_edges(bins.edges[:-1], bins.edges[1:])
         self.workspaces: dict[tuple[int, int], Any] = {}
+        self.scalar = ScalarCoupling(pixels, weight, bins)
         try:
             self.masks = {1: self._field(None, 0)}
         except ValueError as error:
@@ -64,9 +66,4 @@ class CurvedCoupling:
 
     def covariance(self, power: Array) -> Array:
         """Between the bins of a Gaussian scalar field's spectrum (Nicola et al. 2021)."""
-        workspace, mask = self._workspace(1, 1), self.masks[1]
-        share = np.sum(self.weight**2 * self.pixels.areas()) / (4 * np.pi)
-        seen = workspace.couple_cell([power]) / share
-        coupling = pymaster.NmtCovarianceWorkspace.from_fields(mask, mask)
-        found = pymaster.gaussian_covariance(coupling, 0, 0, 0, 0, *[seen] * 4, workspace)
-        return np.asarray(found)
+        return self.scalar.covariance(power)

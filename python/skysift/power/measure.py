@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from scipy.linalg import helmert
 
 from skysift.power.bandpowers import Component
-from skysift.power.covariance import Sampling, unevenness
+from skysift.power.covariance import Sampling, overlaps_of
+from skysift.power.flat import FlatCoupling
 from skysift.power.layout import Bins
 from skysift.power.pixels import Array, Pixels
+from skysift.power.scalar import ScalarCoupling
 from skysift.power.sources import Source
 
 
 class Coupling(Protocol):
+    pixels: Pixels
     weight: Array
 
     def transform(self, maps: Array) -> Any: ...
@@ -37,12 +40,13 @@ class Measurement:
     sampling: Sampling
 
 
-def coupling_of(pixels: Pixels, weight: Array, bins: Bins) -> Coupling:
+def coupling_of(pixels: Pixels, weight: Array, bins: Bins, polarized: bool = True) -> Coupling:
+    """Unless it is `polarized`, it takes only scalar maps."""
     if pixels.steps:
-        from skysift.power.flat import FlatCoupling
-
         return FlatCoupling(pixels, weight, bins)
-    from skysift.power.curved import CurvedCoupling
+    if not polarized:
+        return ScalarCoupling(pixels, weight, bins)
+    from skysift.power.curved import CurvedCoupling  # NaMaster takes a while to load
 
     return CurvedCoupling(pixels, weight, bins)
 
@@ -111,6 +115,6 @@ def measure(ours: Source, other: Source | None, coupling: Coupling, bins: Bins) 
             contrasts[a, b] = contrasts[b, a] = len(pairs)
             windows[a, b] = seen[p, q] / beam[:, None]
     assert ours.variance is not None
-    uneven = unevenness(coupling.weight, ours.variance, ours.pixels.areas())
-    sampling = Sampling(kernel, uneven, contrasts)
+    overlaps = overlaps_of([coupling.weight], [ours.variance], ours.pixels.areas())[0]
+    sampling = Sampling(kernel[None], overlaps, contrasts)
     return Measurement(components, edges, signal, noise, null, windows, sampling)

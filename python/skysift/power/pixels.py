@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import healpy
@@ -57,15 +58,34 @@ class Pixels:
     def lmax(self) -> int:
         return 3 * self.nside - 1 if self.nside else int(math.pi / max(self.sides()))
 
+    @cached_property
+    def grid(self) -> _core.Grid:
+        """Of a flat image, only a few square pixels with the same area."""
+        if self.nside:
+            return _core.Grid.healpix(self.nside)
+        if self.steps:
+            return _core.Grid.flat(2, 2, math.sqrt(math.prod(self.steps)) / ARCMIN)
+        return _core.Placement.of_image(cards_of(self.wcs), *self.shape).grid
+
     def window(self, lmax: int) -> Array:
         """The smoothing that averaging over a pixel does, averaged over directions."""
-        if self.nside:
-            grid = _core.Grid.healpix(self.nside)
-        elif self.steps:
-            grid = _core.Grid.flat(2, 2, math.sqrt(math.prod(self.steps)) / ARCMIN)
+        return np.array(self.grid.pixel_window(lmax))
+
+    def local_mean(self, values: Array, inside: Flags, fwhm: float) -> Array:
+        """Of the values `inside`, under a Gaussian around each of those pixels; elsewhere 0."""
+        sigma, maps = fwhm / math.sqrt(8 * math.log(2)), [np.where(inside, values, 0), 1.0 * inside]
+        if self.steps:
+            widths = sigma / np.array(self.steps)
+            total, share = (ndimage.gaussian_filter(m, widths, mode="constant") for m in maps)
         else:
-            grid = _core.Placement.of_image(cards_of(self.wcs), *self.shape).grid
-        return np.array(grid.pixel_window(lmax))
+            lmax = min(self.lmax, math.ceil(5 / sigma))
+            ell = healpy.Alm.getlm(lmax)[0]
+            ell = np.append(ell[: lmax + 1], np.repeat(ell[lmax + 1 :], 2))  # of skysift's modes
+            beam = np.exp(-((ell * sigma) ** 2) / 2).astype(np.float32)
+            modes = self.grid.analyse(0, [np.float32(m).ravel() for m in maps], lmax)
+            smooth = self.grid.synthesise(0, [one * beam for one in modes], lmax)
+            total, share = (one.reshape(self.shape) for one in smooth)
+        return np.where(inside, total / share.clip(min=1e-3), 0).astype(float)
 
     def unrolled(self) -> Self:
         """A CAR strip whose pixels differ by under 2% as a flat image, which is far quicker."""

@@ -31,6 +31,7 @@ class Source:
     variance: Array | None = None
     residuals: list[Any] = field(default_factory=list)
     cautious: list[Any] = field(default_factory=list)
+    brightness: Array | None = None
     findings: Json = field(default_factory=dict)
 
     def transfer(self, lmax: int) -> Array:
@@ -99,6 +100,8 @@ def read_source(path: File, name: str | None = None) -> Source:
             source.mask *= np.nan_to_num(planes_of(file["MASK"])[0])
         if "VARIANCE" in file:
             source.variance = np.nan_to_num(planes_of(file["VARIANCE"]).mean(axis=0, dtype=float))
+        if "BRIGHTNESS" in file:
+            source.brightness = np.nan_to_num(planes_of(file["BRIGHTNESS"])[0]).astype(float)
     return source
 
 

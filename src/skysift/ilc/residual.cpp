@@ -87,6 +87,9 @@ class Nulls {
     return white.cwiseProduct(solver.solve(Vector::Unit(seen.cols(), 0) / norms[0]));
   }
 
+  /// What weights make of the first spectrum.
+  double response(const Vector& weights) const { return weights.dot(responses_.col(0)); }
+
   double variance(const Vector& noise) const {
     const Vector w = weights(noise);
     return w.size() == 0 ? std::numeric_limits<double>::infinity() : w.cwiseAbs2().dot(noise);
@@ -111,12 +114,10 @@ class Nulls {
 /// What the channels hold around one multipole.
 struct Octave {
   Octave(const Stack& whole, const Stack& difference, int splits, const Matrix& powers, int ell)
-      : ell(ell),
-        data(covariance_around(whole, ell)),
+      : data(covariance_around(whole, ell)),
         noise(covariance_around(difference, ell) / (splits - 1)),
         power(powers.col(ell)) {}
 
-  int ell;
   Matrix data;
   Matrix noise;
   Vector power;  ///< of each channel's noise
@@ -188,54 +189,64 @@ Names with_detected(Names names, const Indices& indices, const Bandpasses& bandp
   return names;
 }
 
-/// The weights of a noisier estimate at each multipole, and what they null. It nulls `names` and
-/// whatever else the octaves show, which run downwards from the first.
-std::pair<Matrix, Json> nulling_weights(Names names, const Indices& indices,
-                                        const std::vector<Octave>& seen, const Matrix& noise,
-                                        const Stack& whole, const Bandpasses& bandpasses) {
+/// The weights of a noisier estimate that nulls `names`, at each multipole; and the last multipole
+/// at which they do.
+std::pair<Matrix, int> nulling_weights(const Names& names, int pivot, const Matrix& noise,
+                                       const Stack& whole, const Bandpasses& bandpasses) {
   constexpr double kMostRise = 10;  // of the noise with multipole; a mask would spread any more
   const int lmax = whole.basis->lmax;
-  const int pivot = seen[0].ell;
-  std::vector<Nulls> octaves;
-  Json findings;
-  // Foregrounds brighten towards large scales, so each octave nulls all that the one above does.
-  for (const Octave& octave : seen) {
-    names = with_detected(names, indices, bandpasses, octave);
-    octaves.emplace_back(bandpasses, names);
-    findings["nulled"].push_back(
-        {{"ell", octave.ell}, {"spectra", Names(names.begin() + 1, names.end())}});
-  }
-  const double most = kMostRise * octaves[0].variance(noise.col(pivot));
-  int reach = pivot;
-  while (reach < lmax && octaves[0].variance(noise.col(reach + 1)) < most) ++reach;
-  findings["lmax"] = reach;
-
+  const Nulls all(bandpasses, names);
   const Nulls dust(bandpasses, {names[0], names[1]});
-  const auto weights_at = [&](int ell, int octave) {
-    // Beyond the template's reach, the weights keep it faint, and the CMB still cancels.
-    Vector w = ell <= reach ? octaves[std::min(octave, count(octaves) - 1)].weights(noise.col(ell))
-                            : Vector();
-    if (w.size() == 0) w = dust.weights(noise.col(ell));
-    return w.size() > 0 ? w : Vector(whole.response / whole.response.squaredNorm());
-  };
+  const double most = kMostRise * all.variance(noise.col(pivot));
+  int reach = pivot;
+  while (reach < lmax && all.variance(noise.col(reach + 1)) < most) ++reach;
   Matrix weights = Matrix::Zero(whole.size(), lmax + 1);
   for (int ell = 2; ell <= lmax; ++ell) {
-    const double position = std::max(0.0, std::log2(1.0 * pivot / ell));
-    const int above = static_cast<int>(position);
-    const double share = position - above;
-    weights.col(ell) = (1 - share) * weights_at(ell, above);
-    if (share > 0) weights.col(ell) += share * weights_at(ell, above + 1);
+    // Beyond the template's reach, the weights keep it faint, and the CMB still cancels.
+    Vector w = ell <= reach ? all.weights(noise.col(ell)) : Vector();
+    if (w.size() == 0) w = dust.weights(noise.col(ell));
+    weights.col(ell) = w.size() > 0 ? w : Vector(whole.response / whole.response.squaredNorm());
   }
-  return {weights, findings};
+  return {weights, reach};
+}
+
+Map on_output(Map map, const Stack& stack, const Estimate& estimate) {
+  if (map.size() == estimate.maps[0].size()) return map;
+  return regrid_nearest(*stack.grid, map, *estimate.grid, kNoData);
+}
+
+/// The square of the polarization that dust and synchrotron would leave in the CMB's estimate if
+/// each index were off by its typical scatter. Whatever changes their spectra multiplies their
+/// polarization, so the power that it leaves follows this map. Both are measured signal-free.
+Map brightness_of(const Stack& b, const std::vector<Modes>& e_modes, const Indices& indices,
+                  const Vector& noise, const Bandpasses& bandpasses, int pivot) {
+  // The spectra change on all scales, so each octave of the polarization counts about alike.
+  Window window(std::min(3 * pivot, b.basis->lmax) + 1);
+  for (int ell = 0; ell < count(window); ++ell)
+    window[ell] = std::sqrt(1.0 * ell / pivot) * std::exp(-square(ell / 1.25 / pivot));
+  const Vector cmb = Nulls(bandpasses, indices.plain()).weights(noise);
+  std::vector<MapView> e = views(e_modes);
+  e.resize(b.size());
+  Map sum(b.grid->size());
+  for (const auto& [k, name, scatter] :
+       {std::tuple(1, "dust_dbeta", 0.05), {2, "sync_dbeta", 0.1}}) {
+    Names names = indices.plain();
+    std::swap(names[0], names[k]);
+    const Vector weights = scatter * Nulls(bandpasses, {indices.spectrum(name)}).response(cmb) *
+                           Nulls(bandpasses, names).weights(noise);
+    const std::vector<Modes> modes = {weighted_sum(e, weights), b.combine(weights)};
+    for (const Map& stokes : b.grid->synthesise(Spin::kTwo, views(modes), *b.basis, window))
+      array(sum) += array(stokes).square();
+  }
+  return sum;
 }
 
 /// Each split, less the estimate that `weights` make of it.
 std::vector<Map> splits_less(const Matrix& weights, const Estimate& estimate, const Stack& whole,
                              const std::vector<Stack>& differences) {
   const auto nulled = [&](const Stack& stack) {
-    Map map = stack.grid->to_map(combine_multipoles(stack, weights), *stack.basis);
-    if (map.size() == estimate.maps[0].size()) return map;
-    return regrid_nearest(*stack.grid, map, *estimate.grid, kNoData);
+    return on_output(stack.grid->to_map(combine_multipoles(stack, weights), *stack.basis), stack,
+                     estimate);
   };
   std::vector<Map> maps(differences.size());
   std::ranges::transform(differences, maps.begin(), nulled);
@@ -250,17 +261,17 @@ std::vector<Map> splits_less(const Matrix& weights, const Estimate& estimate, co
 }  // namespace
 
 void add_residuals(Estimate& estimate, const Stack& whole, const std::vector<Stack>& differences,
-                   const Bandpasses& bandpasses) {
+                   const Bandpasses& bandpasses, const std::vector<Modes>& e_modes) {
   constexpr double kMostCost = 16;  // in noise power, of nulling a change that is not detected
   const Matrix noise = noise_by_multipole(whole, differences[0]);
   const auto usable = (noise.array() > 0).colwise().count().eval();
   int pivot = std::min(kBump, whole.basis->lmax / 2);
   while (pivot < whole.basis->lmax && usable[pivot] == 0) ++pivot;  // a patch may lack such modes
-  std::vector<Octave> octaves;
-  for (int ell = pivot; ell >= 4 && usable[ell] >= 3; ell /= 2)
-    octaves.emplace_back(whole, differences[0], count(estimate.splits), noise, ell);
-  if (octaves.empty()) return;
-  const Indices indices = fit_indices(bandpasses, octaves[std::min(1, count(octaves) - 1)]);
+  if (pivot < 4 || usable[pivot] < 3) return;
+  // Foregrounds stand out better an octave lower.
+  const Octave octave(whole, differences[0], count(estimate.splits), noise,
+                      pivot >= 8 && usable[pivot / 2] >= 3 ? pivot / 2 : pivot);
+  const Indices indices = fit_indices(bandpasses, octave);
   const auto cost = [&](const Names& names) {
     return Nulls(bandpasses, names).variance(noise.col(pivot));
   };
@@ -273,14 +284,22 @@ void add_residuals(Estimate& estimate, const Stack& whole, const std::vector<Sta
     cautious.push_back(indices.spectrum(name));
     if (!std::isfinite(cost(cautious))) cautious.pop_back();
   }
+  usual = with_detected(usual, indices, bandpasses, octave);
+  for (const std::string& name : usual) {
+    if (std::ranges::count(cautious, name) == 0) cautious.push_back(name);
+  }
+  cautious = with_detected(cautious, indices, bandpasses, octave);
   const auto make = [&](const char* key, const Names& names) {
-    const auto [weights, findings] =
-        nulling_weights(names, indices, octaves, noise, whole, bandpasses);
-    estimate.findings[key] = findings;
+    const auto [weights, reach] = nulling_weights(names, pivot, noise, whole, bandpasses);
+    estimate.findings[key] = {{"nulled", Names(names.begin() + 1, names.end())}, {"lmax", reach}};
     return splits_less(weights, estimate, whole, differences);
   };
   estimate.residuals = make("residual", usual);
-  if (cautious != usual) estimate.cautious = make("cautious", cautious);
+  if (cautious.size() > usual.size() && std::isfinite(cost(cautious)))
+    estimate.cautious = make("cautious", cautious);
+  if (e_modes.empty()) return;
+  estimate.brightness = on_output(
+      brightness_of(whole, e_modes, indices, noise.col(pivot), bandpasses, pivot), whole, estimate);
 }
 
 }  // namespace skysift

@@ -13,7 +13,9 @@ namespace skysift {
 /// CMB, so what they make of those channels is simply the split less the noisier estimate.
 ///
 /// `differences` are those of the splits from `whole`. If one is missing, they sum to zero.
+/// With the channels' `e_modes`, an estimate of B also gets its map of `brightness`.
 void add_residuals(Estimate& estimate, const Stack& whole, const std::vector<Stack>& differences,
-                   const std::vector<std::optional<Bandpass>>& bandpasses);
+                   const std::vector<std::optional<Bandpass>>& bandpasses,
+                   const std::vector<Modes>& e_modes);
 
 }  // namespace skysift

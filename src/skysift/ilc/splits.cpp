@@ -190,7 +190,7 @@ Estimate Splits::add_to(Applied whole, std::vector<Applied> parts) const {
     estimate.variance.push_back(variance_of(differences, whole));
     for (std::vector<Map>& split : splits) array(split[p]) += array(estimate.maps[p]);
   }
-  if (whole.stack) add_residuals(estimate, *whole.stack, stacks, whole.bandpasses);
+  if (whole.stack) add_residuals(estimate, *whole.stack, stacks, whole.bandpasses, whole.e_modes);
   return std::move(estimate);
 }
 
@@ -207,6 +207,7 @@ Applied Splits::applied(Estimate estimate, const PreparedSky& prepared) const {
   if ((field == Field::kE || field == Field::kB) && plan.options.target.name() == "cmb") {
     result.stack = prepared.stack();
     result.stack->keep(plan.channels);
+    if (field == Field::kB) result.e_modes = prepared.stacks()[0].modes;
   }
   return result;
 }

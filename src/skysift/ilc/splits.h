@@ -13,6 +13,7 @@ struct Applied {
   Map hits;       ///< may be empty
   std::optional<Stack> stack;
   std::vector<std::optional<Bandpass>> bandpasses;  ///< of the stack's channels
+  std::vector<Modes> e_modes = {};                  ///< of the same channels, if the stack is of B
 };
 
 /// What is kept of a sky's splits while its whole maps are separated. Since a frozen solution is
