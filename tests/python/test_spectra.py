@@ -97,6 +97,24 @@ def test_means_and_errors_hold_over_simulations_with_uneven_noise():
     assert np.mean(scatter / np.sqrt(np.mean(errors, axis=0))) == pytest.approx(1, abs=0.08)
 
 
+@pytest.mark.parametrize("kind", ["healpix", "flat"])
+def test_the_largest_scales_do_not_spread_into_the_bins(kind):
+    rng = np.random.default_rng(15)
+    if kind == "healpix":
+        pixels, mask, lmin = Pixels((Z.size,)), 1.0 * (Z > 0.6), 25
+        white = hp.alm2map(draw(rng, np.ones(64)), NSIDE)
+        large = hp.alm2map(draw(rng, 1e5 * np.array([0, 0, 1, 1.0])), NSIDE)
+    else:
+        pixels, mask, lmin = Pixels((64, 64), None, (0.002, 0.002)), np.ones((64, 64)), 240
+        white = rng.normal(size=(64, 64))
+        large = np.ones((64, 1)) * 5 * np.sin(np.arange(64) / 25)
+    found = []
+    for values in (white, white + large):
+        source = Source("", pixels, "B", [values[None]] * 2, mask, variance=mask)
+        found.append(measure(source, None, *layout_of([source], mask, (lmin, None, None))[:2]))
+    np.testing.assert_allclose(found[1].signal, found[0].signal, rtol=0.2)
+
+
 def test_flat_spectra_agree_with_namaster():
     rng, pixels = np.random.default_rng(3), Pixels((48, 48), None, (0.002, 0.002))
     weight, maps = tapered(pixels, np.ones((48, 48)), 0.02)[0], rng.normal(size=(1, 48, 48))

@@ -15,8 +15,8 @@ class CurvedCoupling:
     """One weight's coupling between multipoles. Fields of Q and U have their B purified."""
 
     def __init__(self, pixels: Pixels, weight: Array, bins: Bins) -> None:
-        self.pixels, self.weight, self.lmax = pixels, weight, bins.lmax
-        self.bins = pymaster.NmtBin.from_edges(bins.edges[:-1], bins.edges[1:])
+        self.pixels, self.weight, self.bins, self.lmax = pixels, weight, bins, bins.lmax
+        self.binning = pymaster.NmtBin.from_edges(bins.edges[:-1], bins.edges[1:])
         self.workspaces: dict[tuple[int, int], Any] = {}
         self.scalar = ScalarCoupling(pixels, weight, bins)
         try:
@@ -46,7 +46,7 @@ class CurvedCoupling:
             if 2 in (first, second) and 2 not in self.masks:
                 self.masks[2] = self._field(None, 2)
             self.workspaces[first, second] = pymaster.NmtWorkspace.from_fields(
-                self.masks[first], self.masks[second], self.bins
+                self.masks[first], self.masks[second], self.binning
             )
         return self.workspaces[first, second]
 

@@ -19,7 +19,7 @@ class FlatCoupling:
     """One weight's coupling between multipoles. Fields of Q and U have E and B purified."""
 
     def __init__(self, pixels: Pixels, weight: Array, bins: Bins) -> None:
-        self.pixels, self.weight, self.lmax = pixels, weight, bins.lmax
+        self.pixels, self.weight, self.bins, self.lmax = pixels, weight, bins, bins.lmax
         dy, dx = pixels.sides()
         # A margin keeps opposite edges apart, and puts modes in every bin.
         self.shape = tuple(

@@ -51,6 +51,12 @@ class Bins:
     def lmax(self) -> int:
         return int(self.edges[-1]) - 1
 
+    @property
+    def smooth(self) -> float:
+        """The sigma, in radians, of a Gaussian that holds only scales far above those shown; or 0."""
+        lmin = int(self.edges[self.shown][0])
+        return 5 / lmin if lmin >= 10 else 0
+
 
 def choose_bins(side: float, lmin: int | None, lmax: int, width: int | None, top: int) -> Bins:
     """Whole bins from lmin to at most lmax, and others around them from 0 to `top`."""

@@ -20,6 +20,7 @@ from skysift.power.sources import Source
 class Coupling(Protocol):
     pixels: Pixels
     weight: Array
+    bins: Bins
 
     def transform(self, maps: Array) -> Any: ...
     def spectra(self, first: Any, second: Any) -> Array: ...
@@ -58,6 +59,11 @@ def components_of(source: Source, tracer: str, mark: str) -> list[Component]:
     ]
 
 
+def passes_of(bins: Bins, source: Source) -> int:
+    """How often a map loses its local mean. The second pass takes what a slope leaves at an edge."""
+    return 2 if len(source.letters) == 1 and bins.smooth > 0 else 0
+
+
 def transforms_of(source: Source, coupling: Coupling) -> list[Any]:
     """Of the splits' mean, and then of independent differences that each have its noise."""
     count, found = len(source.splits), []
@@ -65,8 +71,17 @@ def transforms_of(source: Source, coupling: Coupling) -> list[Any]:
         maps = np.nan_to_num(np.sum([w * s for w, s in zip(row, source.splits, strict=True)], 0))
         if source.letters[0] not in "EBR":
             maps = source.pixels.without_offset(maps[0], coupling.weight)[None]
+        # The largest scales can hold 10^4 times more power, and the mask would spread that.
+        for _ in range(passes_of(coupling.bins, source)):
+            maps = maps - coupling.pixels.local_mean(maps[0], coupling.weight, coupling.bins.smooth)
         found.append(coupling.transform(maps))
     return found
+
+
+def kept_by(bins: Bins, source: Source) -> Array:
+    """The share of each multipole that `transforms_of` leaves."""
+    ell = np.arange(bins.lmax + 1)
+    return np.asarray((1 - np.exp(-((ell * bins.smooth) ** 2) / 2)) ** passes_of(bins, source))
 
 
 def kernel_of(coupling: Coupling, bins: Bins, total: Array | None) -> Array:
@@ -107,6 +122,7 @@ def measure(ours: Source, other: Source | None, coupling: Coupling, bins: Bins) 
         shared = sum((coupling.spectra(*pair) for pair in pairs), 0 * total) / max(len(pairs), 1)
         odd = coupling.spectra(first[0], second[1]) if i == j and pairs else 0 * total
         seen = coupling.windows(*total.shape[:2])[:, :, bins.shown] * beams[i] * beams[j]
+        seen = seen * kept_by(bins, sources[i]) * kept_by(bins, sources[j])
         beam = np.add.reduceat((beams[i] * beams[j])[: edges[-1]], edges[:-1]) / np.diff(edges)
         for p, q in np.ndindex(total.shape[:2]):
             a, b = starts[i] + p, starts[j] + q

@@ -8,7 +8,7 @@ from typing import Any, Self
 import healpy
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, spatial
+from scipy import fft, ndimage, spatial
 
 from skysift import _core
 from skysift.geometry import cards_of
@@ -71,21 +71,23 @@ class Pixels:
         """The smoothing that averaging over a pixel does, averaged over directions."""
         return np.array(self.grid.pixel_window(lmax))
 
-    def local_mean(self, values: Array, inside: Flags, fwhm: float) -> Array:
-        """Of the values `inside`, under a Gaussian around each of those pixels; elsewhere 0."""
-        sigma, maps = fwhm / math.sqrt(8 * math.log(2)), [np.where(inside, values, 0), 1.0 * inside]
+    def local_mean(self, values: Array, weight: Array, sigma: float) -> Array:
+        """Under `weight` and a Gaussian around each pixel; 0 where there is no weight."""
+        maps = [np.where(weight > 0, values * weight, 0), weight]
         if self.steps:
             widths = sigma / np.array(self.steps)
-            total, share = (ndimage.gaussian_filter(m, widths, mode="constant") for m in maps)
+            wide = [fft.next_fast_len(int(n), True) for n in self.shape + np.ceil(5 * widths)]
+            modes = (ndimage.fourier_gaussian(fft.rfft2(m, wide), widths, wide[1]) for m in maps)
+            total, share = (fft.irfft2(m, wide)[: self.shape[0], : self.shape[1]] for m in modes)
         else:
             lmax = min(self.lmax, math.ceil(5 / sigma))
             ell = healpy.Alm.getlm(lmax)[0]
             ell = np.append(ell[: lmax + 1], np.repeat(ell[lmax + 1 :], 2))  # of skysift's modes
             beam = np.exp(-((ell * sigma) ** 2) / 2).astype(np.float32)
-            modes = self.grid.analyse(0, [np.float32(m).ravel() for m in maps], lmax)
-            smooth = self.grid.synthesise(0, [one * beam for one in modes], lmax)
+            alms = self.grid.analyse(0, [np.float32(m).ravel() for m in maps], lmax)
+            smooth = self.grid.synthesise(0, [one * beam for one in alms], lmax)
             total, share = (one.reshape(self.shape) for one in smooth)
-        return np.where(inside, total / share.clip(min=1e-3), 0).astype(float)
+        return np.where(weight > 0, total / share.clip(min=1e-3 * share.max()), 0).astype(float)
 
     def unrolled(self) -> Self:
         """A CAR strip whose pixels differ by under 2% as a flat image, which is far quicker."""

@@ -34,7 +34,7 @@ class ScalarCoupling:
     """One weight's coupling between multipoles."""
 
     def __init__(self, pixels: Pixels, weight: Array, bins: Bins) -> None:
-        self.pixels, self.weight, self.lmax = pixels, weight, bins.lmax
+        self.pixels, self.weight, self.bins, self.lmax = pixels, weight, bins, bins.lmax
         self.modes = 2.0 * np.arange(self.lmax + 1) + 1
         ell, edges = np.arange(self.lmax + 1), bins.edges[:, None]
         member = (ell >= edges[:-1]) & (ell < edges[1:])

@@ -21,8 +21,8 @@ def faint_and_bright(
         """A smooth geometric mean, so that the weights couple few more multipoles than the mask."""
         values = values / max(np.average(values, weights=measure), 1e-300)
         logs = np.log(values.clip(min=1e-3))
-        width = min(side_of(pixels, mask) / 8, 0.15)
-        return np.exp(pixels.local_mean(logs, mask > 0, width))
+        sigma = min(side_of(pixels, mask) / 19, 0.064)
+        return np.exp(pixels.local_mean(logs, 1.0 * (mask > 0), sigma))
 
     noise = relative(variance)
     least = noise[mask > 0.5].min()
