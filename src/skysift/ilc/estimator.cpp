@@ -10,6 +10,20 @@
 namespace skysift {
 namespace {
 
+void check_choosable(const Sky& sky, const IlcOptions& options, bool simulated) {
+  if (options.textbook || options.cross_splits || simulated)
+    refuse(
+        "strength=auto needs the default fit, not --textbook, --cross-splits or --covariance-from");
+  for (const Channel& channel : sky.channels) {
+    if (!channel.is_template && channel.splits.empty()) {
+      refuse(
+          "channel {}: strength=auto must tell foregrounds from noise; give it two `splits` or "
+          "more, or give the strength as a number",
+          channel.name);
+    }
+  }
+}
+
 Json findings_of(const Plan& plan, const std::vector<BandWeights>& weights) {
   Json bands = Json::array();
   for (int part = 0; part < count(weights); ++part) {
@@ -18,6 +32,7 @@ Json findings_of(const Plan& plan, const std::vector<BandWeights>& weights) {
     bands.push_back({{"ell", plan.ell[j]},
                      {"weights", to_list(mean.head(plan.channels))},
                      {"calibration_rms", mean.cwiseProduct(plan.response_error.col(j)).norm()}});
+    if (!weights[part].findings.is_null()) bands.back().update(weights[part].findings);
     if (!plan.guarded) continue;
     const auto amplitude = weights[part].weights.bottomRows(1);
     bands.back()["guard"] = {
@@ -33,6 +48,7 @@ Estimator::Estimator(Sky sky, IlcOptions options, const Sky* simulation) {
     refuse("take the covariance from splits or from a simulation, not both");
   resolve_defaults(sky, options);
   check_fittable(sky, options.field);
+  if (options.chooses_strengths()) check_choosable(sky, options, simulation != nullptr);
   solution_.options = options;
   solution_.preparation = prepare(sky, options.field, !options.textbook);
   for (const Channel& channel : sky.channels) {
@@ -56,7 +72,7 @@ Estimator::Estimator(Sky sky, IlcOptions options, const Sky* simulation) {
     other.check(options.field);
     require_instrument(describe_instrument(other), describe_instrument(sky),
                        {"freq_ghz", "grid", "channel_beam_arcmin"}, "the simulation");
-  } else if (has_splits && options.uses(Stage::kModel)) {
+  } else if (has_splits && (options.uses(Stage::kModel) || options.chooses_strengths())) {
     noise = from_splits(sky, options.field, true);
   }
 

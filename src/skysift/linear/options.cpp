@@ -9,7 +9,9 @@ Deprojection::Deprojection(std::string_view text) {
     if (parts.empty() || (parts[0] != "bands" && parts[0] != "strength")) {
       rest.push_back(word);
     } else if (parts[0] == "strength") {
-      strength = to_number(word.substr(word.find('=') + 1)).value_or(-1);
+      const std::string value = word.substr(word.find('=') + 1);
+      const double number = to_number(value).value_or(0);
+      strength = value == "auto" ? 0 : number > 0 ? number : -1;
     } else {
       const auto band = [](const std::string& number) {
         return static_cast<int>(std::clamp<double>(to_number(number).value_or(-1), -1, kLastBand));
@@ -18,8 +20,9 @@ Deprojection::Deprojection(std::string_view text) {
       last_band = band(parts.back());
     }
   }
-  if (!(strength > 0 && strength <= 1) || first_band < 0 || last_band < first_band) {
-    refuse("deprojection '{}': expected bands=FIRST-LAST, and a strength above 0, up to 1", text);
+  if (!(strength >= 0 && strength <= 1) || first_band < 0 || last_band < first_band) {
+    refuse("deprojection '{}': expected bands=FIRST-LAST, and a strength above 0, up to 1, or auto",
+           text);
   }
   spectrum = Spectrum(join(rest, ","));
 }
@@ -27,7 +30,7 @@ Deprojection::Deprojection(std::string_view text) {
 std::string Deprojection::text() const {
   if (complete()) return spectrum.text();
   return std::format("{},bands={}-{},strength={}", spectrum.text(), first_band, last_band,
-                     strength);
+                     chosen() ? "auto" : std::format("{}", strength));
 }
 
 void WeightPrior::store(Record& record) const {

@@ -41,7 +41,7 @@ struct Spelling<Stage> {
 
 /// A component to null.
 struct Deprojection {
-  /// Reads a Spectrum, with two more keys: "bands=2-4" (from 0) and "strength=0.9".
+  /// Reads a Spectrum, with two more keys: "bands=2-4" (from 0) and "strength=0.9" or "auto".
   explicit Deprojection(std::string_view text);
 
   /// Reads back as the same deprojection.
@@ -49,6 +49,9 @@ struct Deprojection {
 
   bool applies_to(int band) const { return band >= first_band && band <= last_band; }
   bool complete() const { return strength == 1 && first_band == 0 && last_band == kLastBand; }
+
+  /// Whether the data choose its strength. Until they have, that is 0.
+  bool chosen() const { return strength == 0; }
 
   static constexpr int kLastBand = 9999;
   Spectrum spectrum;
@@ -73,6 +76,7 @@ struct IlcOptions {
   Field field = Field::kT;
   Domain domain = Domain::kAuto;
   std::vector<Deprojection> deproject;
+  bool chooses_strengths() const { return std::ranges::any_of(deproject, &Deprojection::chosen); }
 
   /// Plain minimum-variance weights, with no control of bias.
   bool textbook = false;

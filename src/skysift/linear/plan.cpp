@@ -140,16 +140,21 @@ StackOptions stack_options(const Sky& sky, const IlcOptions& options) {
               std::ranges::any_of(sky.channels, &Channel::has_cut)};
 }
 
-Split Plan::split(int band, const Vector& unconstrained) const {
+std::vector<Constraint> Plan::constraints(int band, const Vector& unconstrained) const {
   std::vector<Constraint> constraints = {shared[0]};
   for (int k = 0; k < count(nulled); ++k) {
     const Deprojection& one = options.deproject[k];
-    if (!one.applies_to(band) || (one.strength < 1 && unconstrained.size() == 0)) continue;
+    if (!one.applies_to(band) || one.chosen()) continue;
+    if (one.strength < 1 && unconstrained.size() == 0) continue;
     const double left = one.strength < 1 ? (1 - one.strength) * unconstrained.dot(nulled[k]) : 0;
     constraints.push_back({one.spectrum.name(), nulled[k], left});
   }
+  return constraints;
+}
+
+Split Plan::split(int band, const Vector& unconstrained) const {
   try {
-    return make_split(constraints, scale.col(band));
+    return make_split(constraints(band, unconstrained), scale.col(band));
   } catch (const InputError& error) {
     refuse("band {} (multipoles near {:.0f}): {}", band, ell[band], error.what());
   }
@@ -177,13 +182,13 @@ double Plan::work_below(int band) const {
 bool Plan::restricted(int band) const {
   return (scale.col(band).array() == 0).any() ||
          std::ranges::any_of(options.deproject, [&](const Deprojection& one) {
-           return one.applies_to(band) && !one.complete();
+           return one.applies_to(band) && !one.complete() && !one.chosen();
          });
 }
 
 bool Plan::partial(int band) const {
   return std::ranges::any_of(options.deproject, [&](const Deprojection& one) {
-    return one.applies_to(band) && one.strength < 1;
+    return one.applies_to(band) && one.strength < 1 && !one.chosen();
   });
 }
 

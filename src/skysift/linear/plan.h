@@ -45,6 +45,7 @@ struct Plan {
   /// The weights that meet a band's constraints. Partial deprojections are relative to
   /// `unconstrained`, and are left out if that is empty.
   Split split(int band, const Vector& unconstrained = {}) const;
+  std::vector<Constraint> constraints(int band, const Vector& unconstrained) const;
 
   /// The weights on all of the sky's own channels that meet the shared constraints.
   Split own_split() const;

@@ -11,6 +11,7 @@ struct BandWeights {
   std::optional<Rings> cells;  ///< where on the sky each column holds; none for wedges of modes
   Matrix weights;              ///< channels x cells; one column if they are the same everywhere
   Vector mean;                 ///< over the cells; 0 for a channel that is left out
+  Json findings = {};          ///< any that the fit has to add to the band's
 };
 
 /// All that an ILC fitted: a frozen, exactly linear map from a sky's channels to an estimate.

@@ -1,6 +1,7 @@
 #include "skysift/methods/cells.h"
 
 #include "skysift/core/statistics.h"
+#include "skysift/methods/chosen_strength.h"
 #include "skysift/methods/local.h"
 
 namespace skysift {
@@ -105,6 +106,7 @@ std::vector<BandWeights> fit_cells(const Plan& plan, const std::vector<CellData>
       band.weights.col(cell) = regression.weights(j, beta.col(cell), whole[j].covariance);
     });
     band.mean = band.weights * own.weight / own.weight.sum();
+    if (plan.options.chooses_strengths()) choose_strengths(plan, j, bands[j], band);
   }
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include "skysift/core/log.h"
 #include "skysift/grid/binning.h"
+#include "skysift/methods/chosen_strength.h"
 #include "skysift/methods/coverage.h"
 #include "skysift/methods/regression.h"
 #include "skysift/methods/textbook.h"
@@ -117,6 +118,8 @@ Fit fit_wedges(const Plan& plan, const Evidence& evidence) {
       result[j].weights.col(fold) = regression.weights(j, beta.col(j), whole[j].covariance);
   });
   for (BandWeights& band : result) band.mean = band.weights.rowwise().mean();
+  for (int j = 0; j < plan.size() && plan.options.chooses_strengths(); ++j)
+    choose_strengths(plan, j, whole[j], data.noise[j], result[j]);
   Fit fit{std::move(result), {}};
   for (const Sample& band : whole) fit.covariances.push_back(band.covariance);
   return fit;
