@@ -13,6 +13,6 @@ validation:
 nav:
   - Home: index.md
   - Tutorials: [wmap.md, clusters.md, tensor.md]
-  - Using skysift: [files.md, ilc.md, networks.md, spectra.md, foregrounds.md, simulate.md, python.md, pyilc.md, scaling.md]
+  - Using skysift: [files.md, ilc.md, networks.md, spectra.md, ensembles.md, foregrounds.md, stacks.md, simulate.md, python.md, pyilc.md, scaling.md]
   - How it works: [method.md, benchmarks.md, paper.md, transforms.md, architecture.md]
   - Reference: [reference/commands.md, reference/python.md, glossary.md]

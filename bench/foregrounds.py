@@ -90,9 +90,8 @@ def broom_gnilc(args: Namespace, folder: Path, our_seconds: float) -> None:
         "save_compsep_products": False,
         "return_compsep_products": True,
     }
-    for name, more in (("BROOM", {}), ("BROOM without CMB", {"depro_cmb": 0.0})):
-        settings["compsep"] = [method | more | {"save_weights": False, "save_needlets": False}]
-        (folder / "broom.json").write_text(json.dumps(settings))
-        theirs = timed(args.broom, "-c", RUN_BROOM, "broom.json", cwd=folder)
-        print(f"{name}: {theirs}, {theirs.seconds / our_seconds:.0f} times skysift's", end="; ")
-        print(errors(folder, np.load(folder / "broom.npy")), flush=True)
+    settings["compsep"] = [method | {"save_weights": False, "save_needlets": False}]
+    (folder / "broom.json").write_text(json.dumps(settings))
+    theirs = timed(args.broom, "-c", RUN_BROOM, "broom.json", cwd=folder)
+    print(f"BROOM: {theirs}, {theirs.seconds / our_seconds:.0f} times skysift's", end="; ")
+    print(errors(folder, np.load(folder / "broom.npy")), flush=True)

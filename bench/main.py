@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import analyses
 import commands
 import floors
 import foregrounds
@@ -24,7 +25,7 @@ USUAL = [
 ]
 LONG = [transforms.transforms, sphere.large, gains.gains, gains.harm, floors.floors, planck.planck]
 LONG += [surveys.surveys, surveys.stages, surveys.transfer, surveys.area, surveys.replay]
-LONG += [foregrounds.gnilc]
+LONG += [foregrounds.gnilc, analyses.scan, analyses.ensemble, analyses.moments]
 ALL = {benchmark.__name__: benchmark for benchmark in USUAL + LONG}
 
 

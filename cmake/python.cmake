@@ -18,7 +18,7 @@ target_link_libraries(_learn PRIVATE skysift_learn)
 file(MAKE_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/skysift
      python/skysift/*.py python/skysift/*.pyi python/skysift/py.typed python/skysift/report
-     python/skysift/power)
+     python/skysift/power python/skysift/simulations python/skysift/stacks)
 foreach(entry ${entries})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/skysift/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()

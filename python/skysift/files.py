@@ -1,14 +1,38 @@
 """The commands, from files to files. Keyword arguments are their options."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Unpack
 
-from skysift import _core
-from skysift.geometry import File, Json
-from skysift.options import GnilcOptions, IlcOptions, TrainOptions, as_json, split_training
+from numpy.typing import ArrayLike
 
-__all__ = ["clean", "evaluate", "gnilc", "ilc", "info", "init", "report", "simulate", "train"]
+from skysift import _core
+from skysift.arguments import flag
+from skysift.geometry import File, Json
+from skysift.options import (
+    EnsembleOptions,
+    GnilcOptions,
+    IlcOptions,
+    TrainOptions,
+    as_json,
+    scan_options,
+    split_training,
+)
+from skysift.simulations import Ensemble
+
+__all__ = [
+    "clean",
+    "ensemble",
+    "evaluate",
+    "gnilc",
+    "ilc",
+    "info",
+    "init",
+    "report",
+    "scan",
+    "simulate",
+    "train",
+]
 
 
 def listed(inputs: File | Sequence[File]) -> list[File]:
@@ -39,6 +63,37 @@ def ilc(
     """Separates patch sets, skies or pyilc configurations; only the last need no `output`."""
     files = _core.MapFiles(listed(inputs), output, save_weights, weights, alm)
     _core.ilc_files(files, as_json(options, IlcOptions), covariance_from, prior)
+
+
+def scan(
+    sky: File,
+    output: File,
+    vary: Mapping[str, ArrayLike],
+    *,
+    save_weights: bool = False,
+    **options: Unpack[IlcOptions],
+) -> None:
+    """Writes a folder with a map for each combination of the values in `vary`."""
+    _core.scan_files(sky, output, *scan_options(options, vary), flag("save_weights", save_weights))
+
+
+def ensemble(
+    sky: File,
+    output: File,
+    *,
+    weights: File,
+    count: int,
+    model: File | None = None,
+    foregrounds: File = "matched",
+    **options: Unpack[EnsembleOptions],
+) -> Ensemble:
+    """Keeps each simulation's bandpowers in a folder, from which the same call resumes."""
+    from skysift.simulations.folder import run_in_folder
+
+    result = run_in_folder((sky, weights, model), output, count, foregrounds, options)
+    if result is None:
+        raise RuntimeError(f"{output}: another run is writing to it with other settings")
+    return result
 
 
 def gnilc(

@@ -27,6 +27,8 @@ class Geometry:
     nest: bool = False
     wcs: Any = None
     placement: _core.Placement | None = None  # of a pixell map
+    iau: bool = False  # with `flat_pol`: the conventions of the Q and U that the user gives
+    flat_pol: bool | None = None
 
     @classmethod
     def of(cls, maps: ArrayLike, nest: bool, pixel_arcmin: float | None) -> Self:

@@ -1,6 +1,6 @@
 """Separation in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import UnionType
 from typing import Any, Unpack, get_args
 
@@ -11,7 +11,7 @@ from skysift import _core
 from skysift._core import InputError
 from skysift.arguments import naming, text, whole, without_unit
 from skysift.geometry import Json, Map
-from skysift.options import IlcOptions, TrainOptions, as_json, split_training
+from skysift.options import IlcOptions, TrainOptions, as_json, scan_options, split_training
 from skysift.patches import PatchSet
 from skysift.results import Estimate, Model, Weights
 from skysift.sky import Sky
@@ -40,15 +40,26 @@ def ilc(
     if weights is not None:
         if json or covariance_from is not None:
             raise InputError("weights leave nothing to fit, and take no other options")
-        if weights.settings["command"] != "ilc":
-            raise InputError("these weights are for `clean`")
-        return replayed(_core.replay(sky._native, weights._record), sky, weights)
+        return weights._applied_to(sky)
     if sky._scalar and json.pop("field", "T").upper() == "QU":
         raise InputError("a patch set's maps are scalar, and have no field QU")
     simulation = None if covariance_from is None else covariance_from._native
-    native, record = _core.ilc(sky._native, json, simulation)
+    return fitted(sky, *_core.ilc(sky._native, json, simulation))
+
+
+def scan(sky: Sky, vary: Mapping[str, ArrayLike], **options: Unpack[IlcOptions]) -> list[Estimate]:
+    """An ILC for each combination of values, as in `vary={"beta": [1.4, 1.6]}`.
+
+    The values go to the first spectrum in `deproject` and to its moments. By default that is the
+    CIB, and the target is y. Each estimate has its values in `findings["scan"]`.
+    """
+    require(Sky, sky=sky)
+    return [fitted(sky, *step) for step in _core.scan(sky._native, *scan_options(options, vary))]
+
+
+def fitted(sky: Sky, native: _core.Estimate, record: _core.Record) -> Estimate:
     settings = _core.provenance("ilc", record.header["options"])
-    return Estimate(native, sky._geometry, Weights(record, settings, sky._files))
+    return Estimate(native, sky._geometry, Weights(record, settings, sky._files, sky._bare()))
 
 
 def train(source: PatchSet | Sky, **options: Unpack[TrainOptions]) -> Model:
@@ -90,15 +101,8 @@ def clean(
     info = model.info
     settings = {key: info["options"][key] for key in ("target", "field", "deproject")}
     settings |= {"recipe": info["recipe"], "training": info["training"]}
-    fitted = Weights(record, _core.provenance("clean", settings), sky._files + model._files)
-    return Estimate(native, sky._geometry, fitted)
-
-
-def replayed(native: _core.Estimate, sky: Sky, weights: Weights) -> Estimate:
-    """The weights' settings, less the files that they were fitted to."""
-    settings = {k: v for k, v in weights.settings.items() if k not in ("input", "files")}
-    files = weights._files + sky._files
-    return Estimate(native, sky._geometry, Weights(weights._record, settings, files))
+    kept = Weights(record, _core.provenance("clean", settings), sky._files + model._files)
+    return Estimate(native, sky._geometry, kept)
 
 
 def peaked(mask: Map | None) -> Map | None:

@@ -1,6 +1,6 @@
 """Keyword arguments as the C++ takes them. Those left as None keep their defaults there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
@@ -32,6 +32,15 @@ class GnilcOptions(TypedDict, total=False):
     field: str
     channels: str | float | Sequence[str | float]
     depth: Sequence[float]
+
+
+class EnsembleOptions(TypedDict, total=False):
+    seed: int
+    r: float
+    depth: Sequence[float]
+    lmin: int
+    lmax: int
+    bin_width: int
 
 
 class TrainOptions(Signal, total=False):
@@ -73,7 +82,7 @@ def plain_option(key: str, value: Any, kind: Any) -> Any:
     return convert[kind](key, value) if kind in convert else value
 
 
-def as_json(options: Signal | GnilcOptions, kind: Any) -> Json:
+def as_json(options: Mapping[str, Any], kind: Any) -> Json:
     """Refuses keys that the TypedDict `kind` lacks."""
     if unknown := sorted(set(options) - kind.__optional_keys__):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
@@ -85,6 +94,16 @@ def as_json(options: Signal | GnilcOptions, kind: Any) -> Json:
     if "steps" in json and "minutes" in json:
         raise InputError("give steps or minutes, not both")
     return json
+
+
+def scan_options(options: IlcOptions, vary: Mapping[str, ArrayLike]) -> tuple[Json, Json]:
+    """The ILC's options, whose target is y by default, and each parameter's values."""
+    if not isinstance(vary, Mapping):
+        raise InputError('vary: expected values by parameter, as in {"beta": [1.4, 1.6]}')
+    values = {text("vary", key): numbers(f"vary: {key}", vary[key]) for key in vary}
+    if not all(np.isfinite(one).all() for one in values.values()):
+        raise InputError("vary: the values must be finite")
+    return {"target": "y"} | as_json(options, IlcOptions), values
 
 
 def split_training(options: TrainOptions) -> tuple[Json, Json]:

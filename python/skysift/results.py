@@ -1,6 +1,7 @@
 """What the methods return. Each saves to the file that the command would write."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from skysift import _core, arguments
 from skysift._core import InputError
 from skysift.geometry import File, Geometry, Json, Map
+from skysift.sky import Sky
 
 if TYPE_CHECKING:
     from skysift._learn import Cleaner
@@ -36,15 +38,40 @@ class Saved:
         return cls(record, _core.read_settings(path), [Path(path)])
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Weights(Saved):
     """All that `ilc` or `clean` fitted, to be applied to other maps."""
 
     _kind = "weights"
+    _sky: Sky | None = None  # without its maps
+    _ready: list[_core.Replay] = field(default_factory=list)
 
     @classmethod
-    def load(cls, path: File, patch: int = 0) -> Self:
-        """Those of a sky, or of one patch of a set."""
-        return cls._read(path, patch)
+    def load(cls, path: File, patch: int = 0, *, sky: Sky | None = None) -> Self:
+        """Those of a sky, or of one patch of a set. `apply` needs a `sky` like theirs."""
+        if sky is not None and not isinstance(sky, Sky):
+            raise InputError(f"sky: expected a Sky, not a {type(sky).__name__}")
+        return replace(cls._read(path, patch), _sky=sky._bare() if sky else None)
+
+    def apply(self, arrays: Sequence[ArrayLike] | NDArray[Any]) -> "Estimate":
+        """The estimate from other maps: an array for each channel, in the form and unit of its own."""
+        if self._sky is None:
+            raise InputError("these weights do not know their channels; use load(path, sky=sky)")
+        return self._applied_to(self._sky._holding(arrays))
+
+    def _applied_to(self, sky: Sky) -> "Estimate":
+        if self.settings["command"] != "ilc":
+            raise InputError("these weights are for `clean`")
+        if not self._ready:
+            self._ready.append(_core.Replay(self._record))
+        settings = {k: v for k, v in self.settings.items() if k not in ("input", "files")}
+        weights = replace(
+            self, settings=settings, _files=self._files + sky._files, _sky=sky._bare()
+        )
+        return Estimate(self._ready[0].apply(sky._native), sky._geometry, weights)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), (self._record, self.settings, self._files, self._sky)
 
     def response(self, spectrum: str | ArrayLike) -> list[float]:
         """Each band's mean response to a unit amplitude of any spectrum."""

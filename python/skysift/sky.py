@@ -5,10 +5,10 @@ import math
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from skysift import _core, arguments
 from skysift._core import InputError
@@ -45,6 +45,35 @@ def bandpass_of(
     origin = text("bandpass_weighting", weighting), text("instrument", survey)
     with naming("bandpass"):
         return _core.Bandpass.of_table(*columns, ghz, *origin)
+
+
+def is_in(channel: _core.Channel, unit: str) -> bool:
+    """Whether a quantity's unit is the channel's. Astropy has one kelvin for K_CMB and K_RJ."""
+    probe = channel.copy()
+    for spelling in [unit, unit + "_RJ"] if unit.endswith("K") else [unit]:
+        probe.set_unit(spelling)
+        if math.isclose(probe.to_uk, channel.to_uk):
+            return True
+    return False
+
+
+def stokes_of(maps: ArrayLike, channel: _core.Channel, geometry: Geometry) -> _core.Stokes:
+    values, unit = without_unit(maps)
+    if unit and not channel.is_template and not is_in(channel, unit):
+        raise InputError(f"they are in {unit}, which is not the channel's unit")
+    array, flatten = np.ma.asanyarray(values), geometry.flatten
+    if array.ndim == len(geometry.shape):
+        return _core.Stokes(flatten(array), None, None)
+    if array.ndim == 0 or not 1 <= len(array) <= 3:
+        raise InputError(f"expected T, (Q, U) or (T, Q, U), not the shape {array.shape}")
+    planes = [flatten(plane) for plane in array]
+    if len(planes) == 1:
+        return _core.Stokes(planes[0], None, None)
+    t = planes[0] if len(planes) == 3 else None
+    q, u = planes[-2], -planes[-1] if geometry.iau else planes[-1]
+    if geometry.placement:
+        q, u = geometry.placement.refer_to_axes(geometry.flat_pol, q, u)
+    return _core.Stokes(t, q, u)
 
 
 class Channel:
@@ -127,13 +156,13 @@ class Channel:
                 raise InputError('a channel needs a unit, for example unit="K_CMB"')
             with naming("unit"):
                 native.set_unit(own_unit if unit is None else str(unit))
-        iau = polcconv.upper() == "IAU"
         flat_pol = None if flat_pol is None else flag("flat_pol", flat_pol)
+        self._geometry = replace(self._geometry, iau=polcconv.upper() == "IAU", flat_pol=flat_pol)
         with naming("maps"):
-            native.maps = self._stokes(maps, iau, flat_pol)
+            native.maps = stokes_of(maps, native, self._geometry)
         if splits is not None:
             with naming("splits"):
-                native.splits = [self._stokes(split, iau, flat_pol) for split in splits]
+                native.splits = [stokes_of(split, native, self._geometry) for split in splits]
 
     def _footprint(self, name: str, values: ArrayLike | None, frame: str) -> _core.Layer | None:
         if values is None:
@@ -142,33 +171,6 @@ class Channel:
             layer = self._geometry.layer(values, 0, frame)
             layer.check_footprint()
         return layer
-
-    def _is_in(self, unit: str) -> bool:
-        """Whether a quantity's unit is the channel's. Astropy has one kelvin for K_CMB and K_RJ."""
-        probe = self._native.copy()
-        for spelling in [unit, unit + "_RJ"] if unit.endswith("K") else [unit]:
-            probe.set_unit(spelling)
-            if math.isclose(probe.to_uk, self._native.to_uk):
-                return True
-        return False
-
-    def _stokes(self, maps: ArrayLike, iau: bool, flat_pol: bool | None) -> _core.Stokes:
-        values, unit = without_unit(maps)
-        if unit and not self._native.is_template and not self._is_in(unit):
-            raise InputError(f"they are in {unit}, which is not the channel's unit")
-        array, flatten = np.ma.asanyarray(values), self._geometry.flatten
-        if array.ndim == len(self._geometry.shape):
-            return _core.Stokes(flatten(array), None, None)
-        if not 1 <= len(array) <= 3:
-            raise InputError(f"expected T, (Q, U) or (T, Q, U), not the shape {array.shape}")
-        planes = [flatten(plane) for plane in array]
-        if len(planes) == 1:
-            return _core.Stokes(planes[0], None, None)
-        t = planes[0] if len(planes) == 3 else None
-        q, u = planes[-2], -planes[-1] if iau else planes[-1]
-        if self._geometry.placement:
-            q, u = self._geometry.placement.refer_to_axes(flat_pol, q, u)
-        return _core.Stokes(t, q, u)
 
 
 class Sky:
@@ -263,6 +265,22 @@ class Sky:
         sky = copy.copy(self)
         sky._native = native
         return sky
+
+    def _bare(self) -> Self:
+        return self._with(self._native.with_maps([]))
+
+    def _without_splits(self) -> Self:
+        return self._with(self._native.with_maps([one.maps for one in self._native.channels]))
+
+    def _holding(self, arrays: Sequence[ArrayLike] | NDArray[Any]) -> Self:
+        """The same channels with other maps."""
+        channels, maps = self._native.channels, []
+        if not isinstance(arrays, Sized) or len(arrays) != len(channels):
+            raise InputError(f"arrays: expected one for each of the {len(channels)} channels")
+        for values, channel, geometry in zip(arrays, channels, self._geometries, strict=True):
+            with naming(f"channel {channel.name}"):
+                maps.append(stokes_of(values, channel, geometry))
+        return self._with(self._native.with_maps(maps))
 
     @property
     def _geometry(self) -> Geometry:

@@ -82,8 +82,14 @@ def inputs(tmp_path_factory):
             shutil.copy(folder / source, folder / name)
 
     maps = cmb + foregrounds(GRID, GHZ)
-    write_sky(folder / "sky.toml", GRID, maps, GHZ, 300, needlets={"peaks": [0, 5, 10, 20, 30]})
+    keys = {"needlets": {"peaks": [0, 5, 10, 20, 30]}, "coordinates": "galactic"}
+    write_sky(folder / "sky.toml", GRID, maps, GHZ, 300, **keys)
     copy("sky.toml", *(f"{n}.toml" for n in ("data", "half1", "half2", "dust", "sim1", "sim2")))
+    halves = {i: {"splits": [f"half{i}_{k}.fits" for k in (0, 1)]} for i in range(len(GHZ))}
+    for i, k in np.ndindex(len(GHZ), 2):
+        write(halves[i]["splits"][k], maps[i] + (-1) ** k * GRID.field(10 + i))
+    write_sky(folder / "splits.toml", GRID, maps, GHZ, 300, each=halves)
+    (folder / "clusters.csv").write_text("RA,Dec\n10,20\n100,-40\n200,60\n")
     for ghz, values in zip(GHZ, maps, strict=True):
         write(f"{ghz}.fits", values / 1e6, column_units="K_CMB")
     wmap = tomllib.loads(Path(shutil.copy(ROOT / "examples" / "wmap.toml", folder)).read_text())
@@ -195,7 +201,7 @@ def tutorial(script, folder):
 
 def test_the_stack_recovers_the_clusters(tmp_path):
     printed = tutorial("2_y_map.py", tmp_path)
-    for name in ("plain", "deprojected"):
+    for name in ("plain", "beta=1.6"):
         ratio, error = printed[f"{name} centre of the stack over the truth"]
         assert ratio == pytest.approx(1, abs=3 * error) and error < 0.12
     assert (tmp_path / "stack.png").exists()

@@ -112,7 +112,7 @@ def test_q_and_u():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ((), "(sky0.fits): GNILC needs its noise"),
+        ((), "(sky0.fits): its noise is not known"),
         (("--depth", 1, 2), "one for each of the 6 channels, not 2"),
         (("--depth", *[0] * 6), "a positive noise"),
         (("--channels", 545), "'545' is no channel's name, nor one of 30, 70"),

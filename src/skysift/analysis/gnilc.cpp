@@ -33,22 +33,12 @@ std::vector<int> chosen_channels(const Sky& sky, const std::vector<std::string>&
   return chosen;
 }
 
-/// Gives each channel two splits that differ by a draw of its stated noise, or checks its own.
+/// Gives each channel two splits that differ by a draw of its stated noise, if that is stated.
 void supply_splits(Sky& sky, const GnilcOptions& options) {
-  const std::vector<double>& depth = options.depth;
-  const Index observed = std::ranges::count(sky.channels, false, &Channel::is_template);
-  if (!depth.empty() && std::ssize(depth) != observed)
-    refuse("depth: expected one for each of the {} channels, not {}", observed, depth.size());
+  require_noise(sky, options.depth);
   for (int next = 0; Channel& channel : sky.channels) {
-    if (channel.is_template) continue;
-    if (depth.empty()) {
-      if (!channel.splits.empty()) continue;
-      refuse("channel {}: GNILC needs its noise; give it `splits`, or give every channel's depth",
-             channel.name);
-    }
-    const double level = depth[next++];
-    if (!(level > 0 && level < 1e12))
-      refuse("depth: expected a positive noise in uK arcmin, not {:g}", level);
+    if (channel.is_template || options.depth.empty()) continue;
+    const double level = options.depth[next++];
     channel.splits.assign(2, {});
     Random random(next);
     for (const auto plane : members(options.field)) {

@@ -8,6 +8,7 @@
 #include <iostream>
 #include <set>
 
+#include "skysift/analysis/scan.h"
 #include "skysift/core/log.h"
 #include "skysift/core/parallel.h"
 #include "skysift/core/team.h"
@@ -18,6 +19,7 @@
 #include "skysift/jobs/inspect.h"
 #include "skysift/jobs/network.h"
 #include "skysift/jobs/pyilc.h"
+#include "skysift/jobs/scan.h"
 #include "skysift/jobs/simulate.h"
 
 namespace skysift::cli {
@@ -76,6 +78,14 @@ Work simulate(CLI::App& command) {
   return [=] { simulate_to_file((*paths)[0], (*paths)[1]); };
 }
 
+void add_method(CLI::App& command, Json& options) {
+  add_setting<std::string>(
+      command, "--domain", options, "domain",
+      "global, regions, local, harmonic or needlet; by default it suits the input");
+  add_switch(command, "--textbook", options, "textbook",
+             "Plain minimum-variance weights, with no control of bias");
+}
+
 Work ilc(CLI::App& command) {
   const auto job = std::make_shared<IlcJob>();
   add_map_files(command, job->files);
@@ -83,11 +93,7 @@ Work ilc(CLI::App& command) {
       "Patch sets (HDF5), skies (TOML) or pyilc configurations (YAML)");
   command.get_option("--output")->required(false);  // a pyilc configuration names its own
   add_signal(command, job->options);
-  add_setting<std::string>(
-      command, "--domain", job->options, "domain",
-      "global, regions, local, harmonic or needlet; by default it suits the input");
-  add_switch(command, "--textbook", job->options, "textbook",
-             "Plain minimum-variance weights, with no control of bias");
+  add_method(command, job->options);
   add_setting<std::vector<std::string>>(
       command, "--without", job->options, "without",
       "Stages of the default fit to leave out: model, galaxy, local, sources, peaks or tracing");
@@ -103,6 +109,25 @@ Work ilc(CLI::App& command) {
                                    "Or their FWHM, for each band")
       ->needs("--textbook");
   return [=] { run_ilc_or_pyilc(*job); };
+}
+
+Work scan(CLI::App& command) {
+  const auto job = std::make_shared<ScanJob>();
+  const auto words = std::make_shared<std::vector<std::string>>();
+  command.add_option("SKY.toml", job->sky, "A sky")->required();
+  command.add_option("-o,--output", job->folder, "A folder for the maps")->required();
+  command.add_option("--vary", *words, "Values, as in beta=1.4,1.6 or T=10:20:6 (from, to, count)")
+      ->required();
+  add_signal(command, job->options);
+  command.get_option("--target")->description("y by default");
+  command.get_option("--deproject")
+      ->description("Spectra to null; the first and its moments are varied. cib by default");
+  add_method(command, job->options);
+  command.add_flag("--save-weights", job->save_weights, "Save each map's weights beside it");
+  return [=] {
+    job->vary = parse_scan(*words);
+    run_scan(*job);
+  };
 }
 
 Work gnilc(CLI::App& command) {
@@ -179,16 +204,18 @@ Work evaluate(CLI::App& command) {
 }
 
 /// Becomes the Python program `module`, with the options and arguments that were given.
-[[noreturn]] void hand_over(const CLI::App& command, const std::string& module) {
+[[noreturn]] void hand_over(const CLI::App& command, const std::string& module,
+                            const std::vector<std::string>& more = {}) {
   std::vector<std::string> words = {"python3", "-P", "-m", module};
+  words.insert(words.end(), more.begin(), more.end());
   std::vector<std::string> positional = {"--"};
   for (const CLI::Option* option : command.get_options()) {
-    if (!*option) continue;
-    const std::string& value = option->results().back();
-    if (option->get_positional()) {
-      positional.push_back(value);
-    } else {
-      words.push_back(option->get_name() + (option->get_expected() == 0 ? "" : "=" + value));
+    for (const std::string& value : option->results()) {
+      if (option->get_positional()) {
+        positional.push_back(value);
+      } else {
+        words.push_back(option->get_name() + (option->get_expected() == 0 ? "" : "=" + value));
+      }
     }
   }
   words.insert(words.end(), positional.begin(), positional.end());
@@ -206,19 +233,60 @@ Work report(CLI::App& command) {
   return [&command] { hand_over(command, "skysift.report"); };
 }
 
+void add_bins(CLI::App& command) {
+  command.add_option("--lmin", "The lowest multipole; by default it suits the mask");
+  command.add_option("--lmax", "The highest; by default it suits the beam and the pixels");
+  command.add_option("--bin-width", "Multipoles in each bin; by default it suits the mask");
+}
+
 Work spectra(CLI::App& command) {
   command.add_option("OUT", "An output of ilc or clean, from a sky with splits")->required();
   command.add_option("OTHER", "A second output, or a tracer map, with the same pixels");
   command.add_option("-o,--output", "Write the bandpowers and their covariance as SACC");
   command.add_option("--fit", "Fit r and the lensing amplitude to a map of B")
       ->check(CLI::IsMember({"r"}));
-  command.add_option("--lmin", "The lowest multipole; by default it suits the mask");
-  command.add_option("--lmax", "The highest; by default it suits the beam and the pixels");
-  command.add_option("--bin-width", "Multipoles in each bin; by default it suits the mask");
+  add_bins(command);
   command.add_option("--mask", "A further mask, with the same pixels");
   command.add_option("--taper-arcmin", "The width over which the mask's edges are tapered");
   command.add_flag("--json", "Print JSON instead of a table");
   return [&command] { hand_over(command, "skysift.power"); };
+}
+
+Work ensemble(CLI::App& command) {
+  command.add_option("SKY.toml", "The sky that the weights were fitted to")->required();
+  command.add_option("--weights", "Saved by ilc or clean")->required();
+  command.add_option("--model", "The model, if the weights are from clean");
+  command.add_option("--count", "The number of simulations")->required();
+  command.add_option("-o,--output", "A folder, from which a later run resumes")->required();
+  command.add_option("--seed", "0 by default");
+  command.add_option("--r", "The CMB's tensor-to-scalar ratio; 0 by default");
+  command.add_option("--foregrounds", "matched (the default), none, or a sky that holds only them");
+  command.add_option("--depth", "Each channel's white noise in uK arcmin, in place of splits")
+      ->expected(1, kMaxChannels);
+  add_bins(command);
+  command.add_flag("--json", "Print JSON instead of a table");
+  return [&command] {
+    // The processes share their work through the folder, and need nothing more of MPI.
+    const std::vector place = {std::format("--rank={}", team::rank()),
+                               std::format("--ranks={}", team::size())};
+    team::leave(0);
+    hand_over(command, "skysift.simulations", place);
+  };
+}
+
+Work stack(CLI::App& command) {
+  command.add_option("OUT", "Outputs of ilc, scan or clean, or other maps")
+      ->required()
+      ->expected(1, -1);
+  command.add_option("--catalogue", "A table of positions, as FITS or text")->required();
+  command.add_option("--columns", "Its longitude and latitude, if their names do not tell")
+      ->expected(2);
+  command.add_option("--radius-arcmin", "Of the profile; by default it suits the beam");
+  command.add_option("--leakage", "A spectrum, such as cib:beta=1.7,T=11, whose share to show")
+      ->needs(command.add_option("--sky", "The sky of the outputs, for --leakage"));
+  command.add_option("-o,--output", "Write the profiles and mean images as FITS");
+  command.add_flag("--json", "Print JSON instead of a table");
+  return [&command] { hand_over(command, "skysift.stacks"); };
 }
 
 Work info(CLI::App& command) {
@@ -272,11 +340,14 @@ int run(int argc, char** argv) {
   add("init", "Write a sky's TOML from its FITS files", init);
   add("simulate", "Simulate patches or a whole sky", simulate);
   add("ilc", "Form an internal linear combination", ilc);
+  add("scan", "Form an ILC for each of several spectra of the CIB", scan);
   add("gnilc", "Map the foregrounds in each channel", gnilc);
   add("train", "Train a network to predict the ILC's residual", train);
   add("clean", "Form an ILC, and remove the residual that a model predicts", clean);
   add("evaluate", "Score an output against the truth", evaluate);
   add("spectra", "Measure an output's power spectra, and fit r", spectra);
+  add("ensemble", "Put simulations through saved weights", ensemble);
+  add("stack", "Stack maps on a catalogue", stack);
   add("report", "Draw an output as one HTML page", report);
   add("info", "Describe a file, as JSON", info);
   try {
@@ -287,7 +358,8 @@ int run(int argc, char** argv) {
   }
   const CLI::App& command = *app.get_subcommands()[0];
   team::join(identity(command));
-  const std::set<std::string> unshared = {"init", "gnilc", "evaluate", "spectra", "report", "info"};
+  const std::set<std::string> unshared = {"init",     "scan",    "gnilc",  "stack",
+                                          "evaluate", "spectra", "report", "info"};
   if (unshared.contains(command.get_name())) {
     team::leave(0);
     if (team::rank() != 0) return 0;

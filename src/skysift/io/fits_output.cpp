@@ -6,6 +6,7 @@
 #include "skysift/grid/flat.h"
 #include "skysift/grid/sphere.h"
 #include "skysift/io/fits.h"
+#include "skysift/io/fits_map.h"
 #include "skysift/io/output.h"
 #include "skysift/io/unseen.h"
 #include "skysift/sky/gather.h"
@@ -205,6 +206,23 @@ void write_alm(const Path& path, const Estimate& estimate) {
   }
   fits.close();
   pending.commit();
+}
+
+std::pair<Estimate, std::vector<std::string>> read_estimate(const Path& path) {
+  const MapFile file(path);
+  Estimate estimate;
+  estimate.grid = file.grid();
+  estimate.frame = file.frame();
+  estimate.unit = file.unit(0);
+  estimate.maps.push_back(file.read(0));
+  const Json settings = read_fits_settings(path);
+  if (settings.contains("findings")) {
+    if (file.leading() == 2) estimate.maps.push_back(file.read(1));
+    estimate.findings = settings["findings"];
+    estimate.beam_arcmin = to_number(file.card(0, "BEAMFWHM")).value_or(0);
+    if (std::ranges::count(file.names(), "MASK") > 0) estimate.mask = file.read(file.find("MASK"));
+  }
+  return {std::move(estimate), file.placement().cards};
 }
 
 Json read_fits_settings(const Path& path) {

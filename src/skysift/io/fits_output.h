@@ -18,6 +18,10 @@ void write_estimate(const Path& path, const Estimate& estimate,
 /// Writes an estimate's a_lm as healpy reads them; for Q and U, those of E and then of B.
 void write_alm(const Path& path, const Estimate& estimate);
 
+/// The first map of a FITS file, with any mask, beam width and findings that skysift wrote beside
+/// it; and the cards that place it, if it is an image.
+std::pair<Estimate, std::vector<std::string>> read_estimate(const Path& path);
+
 /// The settings that a FITS output records; null if skysift did not write it.
 Json read_fits_settings(const Path& path);
 

@@ -57,6 +57,7 @@ inline void bind_grid(nb::module_& module) {
       .def("synthesise", &transformed<&Grid::synthesise>, WithoutGil())
       .def("pixel_window",
            [](const GridHandle& self, int lmax) { return self.grid->pixel_window(lmax); })
+      .def_prop_ro("pixel_size", [](const GridHandle& self) { return self.grid->pixel_size(); })
       .def("__str__", [](const GridHandle& self) { return self.grid->describe(); })
       .def_prop_ro("nside",
                    [](const GridHandle& self) {
@@ -171,6 +172,14 @@ inline void bind_sky(nb::module_& module) {
              self->frame = parsed;
            })
       .def_prop_ro("channels", [](const Sky& self) { return self.channels; })
+      .def("with_maps",
+           [](Sky sky, const std::vector<Stokes>& maps) {
+             for (size_t i = 0; i < sky.channels.size(); ++i) {
+               sky.channels[i].maps = i < maps.size() ? maps[i] : Stokes();
+               sky.channels[i].splits.clear();
+             }
+             return sky;
+           })
       .def_rw("beam", &Sky::beam)
       .def_rw("lmax", &Sky::lmax)
       .def_rw("taper_width", &Sky::taper_width)

@@ -5,6 +5,7 @@
 #include "skysift/evaluate/weight_maps.h"
 #include "skysift/ilc/ilc.h"
 #include "skysift/io/fits_output.h"
+#include "skysift/io/output_folder.h"
 #include "skysift/io/record_file.h"
 #include "skysift/jobs/init.h"
 #include "skysift/jobs/inspect.h"
@@ -38,6 +39,8 @@ std::vector<Pixels> held_by(const Shared& owner, const std::vector<Map>& maps) {
 
 void bind_results(nb::module_& module) {
   nb::class_<Estimate>(module, "Estimate")
+      .def_prop_ro("grid", [](const Estimate& self) { return GridHandle{self.grid}; })
+      .def_prop_ro("frame", [](const Estimate& self) { return name_of(self.frame); })
       .def_ro("unit", &Estimate::unit)
       .def_ro("beam", &Estimate::beam)
       .def_ro("beam_arcmin", &Estimate::beam_arcmin)
@@ -77,6 +80,8 @@ void bind_results(nb::module_& module) {
     return is_hdf5(path) ? read_label(path).settings : read_fits_settings(path);
   });
   module.def("provenance", &provenance);
+  module.def("fingerprint", &fingerprint);
+  module.def("check_folder", &check_folder);
   module.def("check_outputs", &check_outputs);
   module.def("write_bytes", [](const Path& path, const nb::bytes& content) {
     write_bytes(path, {content.c_str(), content.size()});
@@ -91,10 +96,6 @@ void bind_methods(nb::module_& module) {
         return std::pair(std::move(result.estimate), result.solution.to_record());
       },
       nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
-  module.def(
-      "replay",
-      [](const Sky& sky, const Record& saved) { return replay(sky, Solution::from_record(saved)); },
-      WithoutGil());
   module.def("response", [](const Record& saved, const std::string& spectrum) {
     return Solution::from_record(saved).response(Spectrum(spectrum));
   });
@@ -190,6 +191,7 @@ NB_MODULE(_core, module) {
       refuse("threads must lie between 1 and 1024, not {}", threads);
     set_threads(threads);
   });
+  module.def("note", &note);
   module.def("set_quiet", &set_quiet);
   bind_grid(module);
   bind_channel(module);
@@ -199,5 +201,8 @@ NB_MODULE(_core, module) {
   bind_methods(module);
   bind_jobs(module);
   bind_gnilc(module);
+  bind_scan(module);
+  bind_stacking(module);
+  bind_simulations(module);
   bind_pickling();
 }
