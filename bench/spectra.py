@@ -1,25 +1,26 @@
 """`skysift spectra` over many seeds of the reference surveys. See docs/spectra.md.
 
 spectra.py REFSKY r so-sat|litebird --seeds N [--dust MODEL ...] [--r R ...] [KEY=VALUE ...]
-spectra.py REFSKY variance so-sat|litebird|act|planck --seeds N [KEY=VALUE ...]
+spectra.py REFSKY variance so-sat|litebird --seeds N [KEY=VALUE ...]
 spectra.py REFSKY bands act|planck --seeds N [KEY=VALUE ...]
 """
 
 import argparse
 import functools
 import itertools
+import re
 import sys
 import tempfile
 import time
 import tomllib
 from collections import defaultdict
 from pathlib import Path
+from unittest import mock
 
 import healpy as hp
 import numpy as np
 
 import skysift
-from skysift.power.sources import read_source
 
 
 def write(args: argparse.Namespace, folder: Path, seed: int, **more) -> Path:
@@ -125,28 +126,52 @@ def variance(args: argparse.Namespace, folder: Path) -> None:
         print(f"mask from {low} to {high}: scatter / VARIANCE {ratio:.3f}")
 
 
+def with_quiet_sky(args: argparse.Namespace, folder: Path, seed: int) -> Path:
+    """A survey, and beside its sky.toml a quiet.toml whose maps and splits lack the noise."""
+    import surveys
+
+    noisy = surveys.with_splits
+    with mock.patch.object(
+        surveys,
+        "with_splits",
+        lambda name, sky, noises: [*noisy(name, sky, noises), (f"{name}_quiet.fits", sky)],
+    ):
+        write(args, folder, seed)
+    text = re.sub(r"(\d)(_[01])?\.fits", r"\1_quiet.fits", (folder / "sky.toml").read_text())
+    (folder / "quiet.toml").write_text(text)
+    return folder
+
+
 def bands(args: argparse.Namespace, folder: Path) -> None:
-    """Bandpowers against those of the truth, and the null spectra."""
-    for target in ("cmb", "y"):
-        found = []
-        for sky in skies(args, folder):
-            out = sky / f"{target}.fits"
-            skysift.files.ilc(sky / "sky.toml", out, target=target)
-            found.append(skysift.spectra(out, np.load(sky / "truth.npz")[target]))
-        name, first = next(iter(found[0].power)), found[0]
-        null = np.array([one.null[name] / one.null_error[name] for one in found])
-        print(f"{name}: null chi2 / bins {np.mean(null**2):.2f} over {null.size} bins")
-        # The truth is a tracer, whose beam stays in; these ratios put it back.
-        beam = first.predict("XX", read_source(out).beam ** 2) ** 0.5
-        own, cross, truth = (
-            np.mean([one.power[key][: len(first.ell)] for one in found], axis=0) / beam**n
-            for n, key in enumerate([name, name[0] + "X", "XX"])
-        )
-        print(f"{'ell':>6} {'cross / truth':>14} {'power / truth':>14} {'error / truth':>14}")
-        for row in zip(
-            first.ell, cross / truth, own / truth, first.error[name] / truth, strict=True
-        ):
-            print("{:6.0f} {:14.3f} {:14.3f} {:14.3f}".format(*row))
+    """Bandpowers and VARIANCE against what the same weights make of the sky without its noise."""
+    for seed in range(args.first, args.first + args.seeds):
+        with_quiet_sky(args, folder, seed)
+        sky, quiet = (skysift.Sky.from_toml(folder / f"{n}.toml") for n in ("sky", "quiet"))
+        for target, name in (("cmb", "TT"), ("y", "yy")):
+            out = skysift.ilc(sky, target=target)
+            clean = skysift.ilc(quiet, weights=out.weights)
+            found = skysift.spectra(out)
+            wanted = skysift.spectra(clean, np.load(folder / "truth.npz")[target])
+            bins = min(len(found.ell), len(wanted.ell))
+            # Both hold the same sky, so its own variance is no part of their difference.
+            variance = found.error[name][:bins] ** 2 - wanted.error[name][:bins] ** 2
+            chi2 = (found.power[name][:bins] - wanted.power[name][:bins]) ** 2 / np.abs(variance)
+            null = (found.null[name] / found.null_error[name]) ** 2
+            print(f"seed {seed}, {name}: chi2 {chi2.sum():.1f}, null {null.sum():.1f}, {bins} bins")
+            inside = out.mask > 0.5
+            order = np.argsort(out.variance[inside])
+            noise = np.asarray(out.map - clean.map, float)[inside][order]
+            thirds = zip(
+                *(np.array_split(x, 3) for x in (noise, out.variance[inside][order])), strict=True
+            )
+            ratios = (f"{np.mean(n**2) / v.mean(dtype=float):.3f}" for n, v in thirds)
+            print("  noise^2 / VARIANCE, from its lowest third to its highest:", *ratios)
+            # The truth is a tracer, whose beam stays in.
+            truth = wanted.power["XX"] / wanted.predict("XX", out.beam**2)
+            shown = zip(
+                wanted.ell[:: bins // 8], (wanted.power[name] / truth)[:: bins // 8], strict=True
+            )
+            print("  power / truth:", *(f"{ell:.0f}: {ratio:.3f};" for ell, ratio in shown))
 
 
 if __name__ == "__main__":

@@ -311,6 +311,11 @@ def test_r_is_found_behind_a_residual_that_outshines_it(skysift, tmp_path):
     fit = json.loads(skysift("spectra", tmp_path / "b.fits", "--fit", "r", "--json").stdout)
     assert fit["r"] == pytest.approx(r, abs=3 * fit["sigma_r"]) and fit["sigma_r"] < 0.4 * r
     assert fit["a_lens"] == pytest.approx(1, abs=3 * fit["sigma_a_lens"])
+    hp.write_cl(tmp_path / "twice.fits", np.outer([1, 1, 2, 1], tensor))
+    done = skysift(
+        "spectra", tmp_path / "b.fits", "--fit=r", "--json", "--tensor", tmp_path / "twice.fits"
+    )
+    assert json.loads(done.stdout)["r"] == pytest.approx(fit["r"] / 2, rel=0.01)
     centres = np.array(fit["ell"]).astype(int)
     assert np.median(fit["residual"] / (r * tensor[centres])) > 1
 
@@ -351,7 +356,10 @@ def test_refusals_say_what_is_needed(skysift, tmp_path):
         (out, {"other": np.zeros(48)}, "other: expected a map of shape"),
         (out, {"mask": 1.0 * (Z < 0)}, "leave no pixel"),
         (two, {"fit": "r"}, "three channels"),
-        (two, {"fit": "r", "tensor": [0, 0, -1]}, "tensor: expected C_ell"),
+        (two, {"fit": "r", "tensor": [0, 0, -1]}, "tensor: expected C_ell from"),
+        (two, {"fit": "r", "tensor": np.ones(200)}, "tensor: expected C_ell in uK"),
+        (two, {"fit": "r", "tensor": tmp_path / "whole.fits"}, "tensor: "),
+        (two, {"fit": "r", "tensor": __file__}, "not a FITS table"),
     ]:
         with pytest.raises(ss.InputError, match=words):
             ss.spectra(given, **keys)

@@ -3,11 +3,10 @@
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skysift._core import InputError
-from skysift.arguments import naming, number, whole, without_unit
+from skysift.arguments import number, whole
 from skysift.geometry import File
 from skysift.results import Estimate
 
@@ -27,12 +26,13 @@ def spectra(
     bin_width: int | None = None,
     mask: "File | NDArray[Any] | None" = None,
     taper_arcmin: float | None = None,
-    tensor: ArrayLike | None = None,
+    tensor: ArrayLike | File | None = None,
 ) -> "Spectra":
     """The bandpowers of an estimate that has splits, and those with another estimate or a tracer.
 
     With fit="r", a map of B also gives r and the lensing amplitude, in the result's `fit`. `tensor`
-    is the C_ell^BB that r = 1 stands for, in uK^2 from ell = 0; by default it has no tilt.
+    is the C_ell^BB that r = 1 stands for, in uK^2 from ell = 0, or a file of it that
+    `healpy.write_cl` wrote. By default it has no tilt.
     """
 
     def multipole(name: str, value: int | None, least: int) -> int | None:
@@ -45,16 +45,6 @@ def spectra(
     taper = None if taper_arcmin is None else number("taper_arcmin", taper_arcmin, "arcmin")
     if taper is not None and not 0 <= taper < math.inf:
         raise InputError(f"taper_arcmin must be 0 or more, not {taper}")
-    shape = None
-    if tensor is not None:
-        with naming("tensor"):
-            shape = np.asarray(without_unit(tensor, "uK2")[0], float)
-            if (
-                shape.ndim != 1
-                or not np.all((shape >= 0) & (shape < np.inf))
-                or not shape[2:].any()
-            ):
-                raise InputError("expected C_ell from ell = 0, finite, not negative and not all 0")
     from skysift.power.analysis import analyse  # SciPy and healpy take a while to load
 
-    return analyse(output, other, mask, fit, (*limits, width), taper, shape)
+    return analyse(output, other, mask, fit, (*limits, width), taper, tensor)

@@ -11,8 +11,10 @@ from skysift.command import run
 
 def work(args: argparse.Namespace) -> None:
     if args.output:
-        _core.check_outputs([args.output], [p for p in (args.OUT, args.OTHER, args.mask) if p])
-    keys = ("fit", "lmin", "lmax", "bin_width", "mask", "taper_arcmin")
+        _core.check_outputs(
+            [args.output], [p for p in (args.OUT, args.OTHER, args.mask, args.tensor) if p]
+        )
+    keys = ("fit", "lmin", "lmax", "bin_width", "mask", "taper_arcmin", "tensor")
     result = skysift.spectra(args.OUT, args.OTHER, **{key: getattr(args, key) for key in keys})
     if args.output:
         result.save(args.output)
@@ -24,6 +26,7 @@ parser.add_argument("OUT")
 parser.add_argument("OTHER", nargs="?")
 parser.add_argument("--fit")
 parser.add_argument("--mask")
+parser.add_argument("--tensor")
 for name in ("--lmin", "--lmax", "--bin-width"):
     parser.add_argument(name, type=int)
 parser.add_argument("--taper-arcmin", type=float)

@@ -2,6 +2,7 @@
 
 import tempfile
 from itertools import combinations_with_replacement
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from skysift.power.layout import Bins, choose_bins, side_of, tapered
 from skysift.power.measure import Coupling, Measurement, coupling_of, measure
 from skysift.power.pixels import ARCMIN, Array
 from skysift.power.sources import Source, read_source, require_same_pixels
-from skysift.power.tensor import fit_r
+from skysift.power.tensor import fit_r, read_tensor
 from skysift.results import Estimate
 
 
@@ -128,10 +129,13 @@ def analyse(
     fit: str | None,
     multipoles: tuple[int | None, int | None, int | None],
     taper_arcmin: float | None,
-    tensor: Array | None,
+    tensor: Any,
 ) -> Spectra:
     """`multipoles` are the lowest, the highest and the bins' width, where the user chose them."""
     ours = source_of(output, "the estimate")
+    if tensor is not None and not fit:
+        raise InputError("tensor: only a fit of r uses this")
+    waves = None if tensor is None else read_tensor(tensor)
     check(ours, fit)
     sources = [ours] if other is None else [ours, beside(ours, output, other, "other")]
     common = np.prod([source.mask for source in sources[1:]], axis=0)
@@ -151,7 +155,7 @@ def analyse(
         variances = np.diag(measured.sampling.kernels[0])
         if not np.isfinite(measured.signal).all() or variances.min() <= 0:
             raise InputError("the mask is too small for these bins; give wider ones")
-        fitted = fit_r(ours, coupling, bins, measured, tensor) if fit else {}
+        fitted = fit_r(ours, coupling, bins, measured, waves) if fit else {}
     except InputError as error:
         raise InputError(f"{ours.name}: {error}") from None
     side = side_of(coupling.pixels, coupling.weight)
@@ -159,4 +163,5 @@ def analyse(
     settings |= {"sky_fraction": side**2 / (4 * np.pi), "taper_arcmin": width / ARCMIN}
     given = (output, other, mask)
     files = [one for one in given if not isinstance(one, Estimate | np.ndarray | None)]
+    files += [tensor] if isinstance(tensor, str | PathLike) else []
     return publish(measured, settings, fitted, files)

@@ -79,8 +79,8 @@ class Spectra:
             ]
         if fit := self.fit.get("cautious", {}):
             lines.append(
-                f"r      = {fit['r']:.5f} +- {fit['sigma_r']:.5f} if the foregrounds' spectra may "
-                "vary more than the data can show"
+                f"r      = {fit['r']:.5f} +- {fit['sigma_r']:.5f} from a more cautious template "
+                "alone"
             )
         return "\n".join(lines)
 

@@ -27,7 +27,9 @@ from skysift.power.pixels import Array
 PAIRS = [(0, 0), (0, 1)]  # BB and BR
 UNSEEN_SLOPES = (-3, -1)  # of the residual that the template misses: around the foregrounds' own
 ROUGHNESS = 0.3  # the share by which a bin's residual may depart from the smooth spectrum
-CONTRAST_ERROR = 0.3  # of the residual's growth with brightness; an ILC works harder where it must
+# Of the growth with brightness of the residual that is seen. The ILC sees that too, and removes more
+# of it where it is bright.
+CONTRAST_ERROR = 0.3
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,7 @@ class Likelihood:
         used = (pair == 0) | (band < evidence.covered)
         self.design = np.stack([shapes, shapes * self.parts[:, 0]], axis=1)[used]
         self.data, self.used = data[used], np.ix_(used.ravel(), used.ravel())
-        self.departures = ROUGHNESS**2 * np.equal.outer(band[used], band[used])
-        self.departures += CONTRAST_ERROR**2 * np.outer(weight[used], weight[used])
+        self.same_bin, self.bright = np.equal.outer(band[used], band[used]), weight[used] > 0
         self.noise = from_neighbours(centres, evidence.noise)
         # The template's own power is not fitted, since its errors add to that. It does set the scatter.
         self.template = np.abs(evidence.signal[0, :, 1, 1]) - self.noise[:, 1, 1] / 2
@@ -109,7 +110,8 @@ class Likelihood:
         left[:, 0, 1] = left[:, 1, 0] = seen
         covariance = self.sampling.covariance([cmb, left, self.noise], PAIRS)[self.used]
         residuals = (self.design @ parts).clip(min=0)
-        covariance += self.departures * (residuals @ residuals.T)
+        covariance += self.same_bin * (residuals @ residuals.T) * ROUGHNESS**2
+        covariance += np.outer(*[CONTRAST_ERROR * self.bright * residuals[:, 0]] * 2)
         scale = np.sqrt(np.diag(covariance))
         root = np.linalg.cholesky(covariance / np.outer(scale, scale) + 1e-10 * np.eye(len(scale)))
         both = np.column_stack([self.design, self.data]) / scale[:, None]

@@ -1,10 +1,14 @@
 """From a map of B and its templates to r: what is measured, and under which weights."""
 
 from dataclasses import replace
+from os import PathLike
+from typing import Any
 
+import healpy
 import numpy as np
 
 from skysift._core import InputError
+from skysift.arguments import naming, without_unit
 from skysift.geometry import Json
 from skysift.power.covariance import Sampling, overlaps_of
 from skysift.power.layout import Bins
@@ -16,6 +20,26 @@ from skysift.power.weighting import faint_and_bright
 
 LEAST_CONTRAST = 2  # of the bright sky's foregrounds over the faint one's, to tell a residual by
 MOST_CLARITY = 10  # where the signal rules, the weights would otherwise undo the mask's taper
+
+
+def read_tensor(given: Any) -> Array:
+    """C_ell^BB from an array, or from a FITS table of it alone or of TT, EE, BB and more."""
+    with naming("tensor"):
+        if isinstance(given, str | PathLike):
+            try:
+                table = np.atleast_2d(healpy.read_cl(given))
+            except (OSError, LookupError, AttributeError, TypeError, ValueError):
+                raise InputError(f"{given} is not a FITS table of C_ell") from None
+            given = table[2] if len(table) > 2 else table.squeeze()
+        cl = np.asarray(without_unit(given, "uK2")[0], float)
+        if cl.ndim != 1 or not np.all((cl >= 0) & (cl < np.inf)) or not cl[2:].any():
+            raise InputError("expected C_ell from ell = 0, finite, not negative and not all 0")
+        peak = cl[80] * 80 * 81 / (2 * np.pi) if len(cl) > 80 else 0
+        if not 0.01 < peak < 0.5:
+            raise InputError(
+                f"expected C_ell in uK^2 for r = 1, whose D_ell is near 0.065 at 80, not {peak:.3g}"
+            )
+    return cl
 
 
 def gather(

@@ -112,7 +112,7 @@ def split_sections(study: Study) -> Iterator[str]:
     if fit := found.fit:
         cautious = fit.get("cautious")
         more = cautious and (
-            f" If the foregrounds' spectra may vary more than the data can show, r = "
+            " A more cautious template of the residual, used alone, gives r = "
             f"{cautious['r']:.4f} ± {cautious['sigma_r']:.4f}."
         )
         yield section(

@@ -245,6 +245,7 @@ Work spectra(CLI::App& command) {
   command.add_option("-o,--output", "Write the bandpowers and their covariance as SACC");
   command.add_option("--fit", "Fit r and the lensing amplitude to a map of B")
       ->check(CLI::IsMember({"r"}));
+  command.add_option("--tensor", "The C_ell^BB that r = 1 stands for, as a FITS table");
   add_bins(command);
   command.add_option("--mask", "A further mask, with the same pixels");
   command.add_option("--taper-arcmin", "The width over which the mask's edges are tapered");
