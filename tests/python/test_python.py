@@ -277,8 +277,13 @@ def test_wmap_tutorial(data, tmp_path):
 
 def test_y_tutorial():
     printed = tutorial("2_y_map.py")
-    leaks = [printed[f"{name} largest response to the CIB"] for name in ("plain", "deprojected")]
-    assert leaks[1] < 1e-6 * leaks[0]
+    centres, leaks = (
+        np.array([printed[f"beta={beta} {what}"] for beta in (1.6, 1.0, 2.2)])
+        for what in ("centre of the stack over the truth", "share of the CIB in it")
+    )
+    # The true spectrum is nulled, and the leakage explains how the other steps differ from it.
+    assert leaks[0] == 0 and leaks[1] > 0.02
+    np.testing.assert_allclose(centres - centres[0], leaks, atol=0.01)
 
 
 def test_b_mode_tutorial():
