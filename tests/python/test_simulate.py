@@ -196,6 +196,28 @@ def test_noise_has_its_knee_and_the_ratio_of_beams(simulate):
         assert power(made["maps"][:, 0], 1, *band, model) == pytest.approx(1, abs=0.07)
 
 
+@pytest.mark.parametrize(
+    ("field", "knees", "slope"), [("T", (1495, 2725), -3.5), ("B", (700,) * 2, -1.4)]
+)
+def test_the_bands_of_one_tube_share_their_atmosphere(simulate, field, knees, slope):
+    """so_noise_models 3.1 correlates the 1/f parts of 93 and 145 GHz by 0.9, and neither with 225."""
+    made = simulate(
+        count=32, instrument="so_lat", field=field, beam_arcmin=7.4, pixel_arcmin=4, components=[]
+    )
+    maps, band = made["maps"], (600, 800)
+
+    def found(i, j):
+        cross, a, b = (
+            power(maps[:, m], 4, *band, np.ones_like, maps[:, n])
+            for m, n in [(i, j), (i, i), (j, j)]
+        )
+        return cross / np.sqrt(a * b)
+
+    red = (700 / np.array(knees)) ** slope
+    assert found(2, 3) == pytest.approx(0.9 * np.sqrt(np.prod(red / (1 + red))), abs=0.06)
+    assert found(3, 4) == pytest.approx(0, abs=0.1)
+
+
 def test_gain_errors_have_their_rms(simulate):
     made = simulate(count=400, size=8, gain_error=0.01, channel=channels(93), components=["cmb"])
     gains = made["maps"][:, 0].std((1, 2)) / made["cmb"].std((1, 2))

@@ -33,11 +33,12 @@ std::vector<SimulatedChannel> act() {
 
 /// SOLatV3point1 of so_noise_models 3.1.2: the baseline, on 40% of the sky.
 std::vector<SimulatedChannel> so_lat() {
-  const auto row = [](double ghz, double fwhm_arcmin, double level, double knee) {
-    return band(ghz, fwhm_arcmin, {level, knee, -3.5}, {kRoot2 * level, 700, -1.4});
+  const auto row = [](double ghz, double fwhm_arcmin, double level, double knee, int tube) {
+    return band(ghz, fwhm_arcmin, {level, knee, -3.5, {}, tube},
+                {kRoot2 * level, 700, -1.4, {}, tube});
   };
-  return {row(27, 7.4, 71.4, 319),   row(39, 5.1, 35.7, 316),   row(93, 2.2, 8.04, 1495),
-          row(145, 1.4, 9.97, 2725), row(225, 1.0, 22.3, 5080), row(280, 0.9, 53.6, 5107)};
+  return {row(27, 7.4, 71.4, 319, 1),   row(39, 5.1, 35.7, 316, 1),   row(93, 2.2, 8.04, 1495, 2),
+          row(145, 1.4, 9.97, 2725, 2), row(225, 1.0, 22.3, 5080, 3), row(280, 0.9, 53.6, 5107, 3)};
 }
 
 /// The beams and pessimistic knees of SOSatV3point1 in so_noise_models 3.1.2, with the baseline

@@ -39,17 +39,27 @@ int last_multipole(const Canvas& canvas, const Filter& filter) {
 }
 
 /// One for T, or one each for Q and U.
-std::vector<Random> noise_streams(const Scene& scene, int channel) {
-  const Random random = scene.random.stream("noise").stream(channel);
+std::vector<Random> noise_streams(const Scene& scene, const char* name, int index) {
+  const Random random = scene.random.stream(name).stream(index);
   if (scene.polarized) return {random.stream(1), random.stream(2)};
   return {random.stream(0)};
+}
+
+/// The power of a noise's 1/f part over that of its white part.
+double red_over_white(const Noise& noise, double multipole) {
+  return noise.knee > 0 && multipole >= 2 ? std::pow(multipole / noise.knee, noise.slope) : 0;
 }
 
 }  // namespace
 
 double Noise::power(double multipole) const {
-  const double red = knee > 0 ? std::pow(std::max(multipole, 2.0) / knee, slope) : 0;
-  return square(uk_arcmin * kArcmin) * (1 + (multipole < 2 ? 0 : red)) * colour(multipole);
+  return square(uk_arcmin * kArcmin) * (1 + red_over_white(*this, multipole)) * colour(multipole);
+}
+
+double Noise::shared(double multipole) const {
+  constexpr double kCorrelation = 0.9;  // of the 1/f parts, as in so_noise_models 3.1
+  const double red = red_over_white(*this, multipole);
+  return tube > 0 ? kCorrelation * red / (1 + red) : 0;
 }
 
 Observer::Observer(const Simulation& simulation, const Canvas& canvas, bool polarized)
@@ -203,9 +213,9 @@ bool Observer::in_pixels(const Filter& noise) const {
   return canvas_.grid().curved() && (noise == noise[0]).all();
 }
 
-Planes Observer::white_noise(const Scene& scene, int channel, const Map& depth) const {
+Planes Observer::white_noise(const std::vector<Random>& streams, const Map& depth) const {
   Planes white;
-  for (Random plane : noise_streams(scene, channel)) {
+  for (Random plane : streams) {
     auto values = array(white.emplace_back(plane.normals(canvas_.size())));
     assign(values, values / static_cast<float>(canvas_.grid().pixel_size()));
     if (!depth.empty()) assign(values, values * array(depth));
@@ -216,14 +226,22 @@ Planes Observer::white_noise(const Scene& scene, int channel, const Map& depth) 
 void Observer::add_noise(Planes& modes, const Scene& scene, int channel, const Map& depth) const {
   const Filter filter = noise_filter(scene, channel);
   if ((filter == 0).all() || in_pixels(filter)) return;
-  Planes white;
-  if (depth.empty()) {
-    for (const Random plane : noise_streams(scene, channel))
-      white.push_back(canvas_.gaussian(Filter::Ones(filter.size()), plane));
-  } else {
-    white = canvas_.analyse(white_noise(scene, channel, depth));
-  }
-  for (size_t p = 0; p < modes.size(); ++p) canvas_.add_filtered(modes[p], white[p], filter);
+  const auto add = [&](const std::vector<Random>& streams, const Filter& rms) {
+    Planes white;
+    if (depth.empty()) {
+      for (const Random plane : streams)
+        white.push_back(canvas_.gaussian(Filter::Ones(rms.size()), plane));
+    } else {
+      white = canvas_.analyse(white_noise(streams, depth));
+    }
+    for (size_t p = 0; p < modes.size(); ++p) canvas_.add_filtered(modes[p], white[p], rms);
+  };
+  const SimulatedChannel& own = simulation_.channels[channel];
+  const Noise& noise = polarized_ ? own.polarized_noise : own.noise;
+  if (noise.tube == 0) return add(noise_streams(scene, "noise", channel), filter);
+  const Filter shared = canvas_.tabulate([&](double ell) { return noise.shared(ell); });
+  add(noise_streams(scene, "noise", channel), filter * (1 - shared).sqrt());
+  add(noise_streams(scene, "atmosphere", noise.tube), filter * shared.sqrt());
 }
 
 void Observer::finish_sphere(Observation& seen, Scene& scene, const Cutout& place,
@@ -246,7 +264,7 @@ void Observer::finish_sphere(Observation& seen, Scene& scene, const Cutout& plac
     const Map own_depth = depth(place, uneven, i, &maps);
     const Filter noise = noise_filter(scene, i);
     if (!in_pixels(noise) || noise[0] == 0) continue;
-    const Planes white = white_noise(scene, i, own_depth);
+    const Planes white = white_noise(noise_streams(scene, "noise", i), own_depth);
     for (size_t p = 0; p < maps.size(); ++p)
       assign(array(maps[p]), array(maps[p]) + noise[0] * array(white[p]));
   }

@@ -44,7 +44,7 @@ class Observer {
   /// White noise on the sphere goes into maps, and any other into modes.
   Filter noise_filter(const Scene& scene, int channel) const;
   bool in_pixels(const Filter& noise) const;
-  Planes white_noise(const Scene& scene, int channel, const Map& depth) const;
+  Planes white_noise(const std::vector<Random>& streams, const Map& depth) const;
   void add_noise(Planes& modes, const Scene& scene, int channel, const Map& depth) const;
 
   /// Turns the modes into maps, and adds what stayed in pixels.

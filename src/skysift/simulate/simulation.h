@@ -38,9 +38,13 @@ struct Noise {
   double knee = 0;
   double slope = -3;
   Colour colour = {};
+  int tube = 0;  ///< channels with the same positive number look through the same atmosphere
 
   /// N_ell in uK^2 sr.
   double power(double multipole) const;
+
+  /// The share of that power which the channels of a tube have in common.
+  double shared(double multipole) const;
 };
 
 struct SimulatedChannel {
