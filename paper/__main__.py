@@ -12,9 +12,16 @@ from .sizes import SIZES
 
 PARTS = {
     part.__name__: part
-    for part in [parts.extragalactic, parts.correlated, parts.bmodes, parts.dust, parts.transfer]
+    for part in [
+        parts.published,
+        parts.extragalactic,
+        parts.correlated,
+        parts.bmodes,
+        parts.dust,
+        parts.transfer,
+    ]
 }
-NEEDS = {"bmodes": "pysm", "dust": "pysm", "transfer": "refsky"}
+NEEDS = {"published": "pysm", "bmodes": "pysm", "dust": "pysm", "transfer": "refsky"}
 HOLDS = {"pysm": ["templates_n64", "benchmarks_n64"], "refsky": ["refsky.py"]}
 
 

@@ -64,6 +64,21 @@ def extragalactic(lab: Lab, inputs: Inputs) -> Iterator[str]:
     yield from gain_and_transfer(lab, "Extragalactic", columns)
 
 
+def published(lab: Lab, inputs: Inputs) -> Iterator[str]:
+    """The noiseless experiments alone, which hold the paper's main results."""
+    assert inputs.pysm
+    training, test = (skies.extragalactic(lab, False, use) for use in ("train", "test"))
+    columns = {
+        heading: (linear(target) + networks(lab, target, training), [test])
+        for target, heading in TARGETS.items()
+    }
+    tests = {heading: skies.galactic_tests(lab, inputs.pysm, d) for d, heading in DUST.items()}
+    methods = linear("cmb") + d1_networks(lab, inputs.pysm)
+    yield from gain_and_transfer(lab, "Without noise", columns | {"B": (methods, tests["d1"])})
+    dusts = {heading: (methods[2:], sets) for heading, sets in tests.items()}
+    yield table(lab, f"Dust models: {GAIN}", dusts, gain)
+
+
 def correlated(lab: Lab, inputs: Inputs) -> Iterator[str]:
     columns = extragalactic_columns(lab, ["y"], ["correlated"])
     yield table(lab, f"Correlations restored: {GAIN}", columns, gain)

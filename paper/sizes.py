@@ -31,6 +31,16 @@ SIZES = {
         default_minutes=0.2,
         dust_minutes=2.5,
     ),
+    "short": Size(
+        side=128,
+        extragalactic=(1152, 64),
+        bmodes=1348,
+        refsky=32,
+        unet="--width 16 --depth 3 --batch 8 --crop 64",
+        unet_minutes=5,
+        default_minutes=1,
+        dust_minutes=2.5,
+    ),
     "full": Size(
         side=256,
         extragalactic=(1152, 128),
