@@ -36,7 +36,7 @@ endfunction()
 
 # Everything that needs no network, so that most commands never load LibTorch.
 add_library(skysift SHARED)
-add_folders(skysift core physics grid grid/harmonics sky linear methods ilc simulate evaluate
+add_folders(skysift core physics grid grid/harmonics sky linear methods spectral ilc simulate evaluate
                     analysis io jobs)
 # Highway reads this file once for each instruction set.
 set_source_files_properties(src/skysift/grid/harmonics/kernels.cpp
@@ -54,7 +54,7 @@ target_link_libraries(skysift
           ${CMAKE_DL_LIBS})
 
 add_library(skysift_learn SHARED)
-add_folders(skysift_learn learn learn/nets jobs/learn)
+add_folders(skysift_learn learn learn/nets learn/recipes jobs/learn)
 target_link_libraries(skysift_learn PUBLIC skysift PRIVATE torch)
 
 add_library(skysift_mpi MODULE src/skysift/core/mpi/transport.cpp)

@@ -24,7 +24,14 @@ USUAL = [
     commands.ranks,
 ]
 LONG = [transforms.transforms, sphere.large, gains.gains, gains.harm, floors.floors, planck.planck]
-LONG += [surveys.surveys, surveys.stages, surveys.transfer, surveys.area, surveys.replay]
+LONG += [
+    surveys.surveys,
+    surveys.networks,
+    surveys.stages,
+    surveys.transfer,
+    surveys.area,
+    surveys.replay,
+]
 LONG += [foregrounds.gnilc, analyses.scan, analyses.ensemble, analyses.moments]
 ALL = {benchmark.__name__: benchmark for benchmark in USUAL + LONG}
 

@@ -1,4 +1,4 @@
-"""The default ILC on refsky's whole surveys."""
+"""The default ILC, and `clean`, on refsky's whole surveys."""
 
 import json
 import re
@@ -43,10 +43,13 @@ def without_key(sky: Path, key: str) -> Path:
     return path
 
 
+def signal(target: str) -> tuple[str, str]:
+    return ("--field", "B") if target == "B" else ("--target", target)
+
+
 def separate(sky: Path, target: str, *options: str) -> Path:
     output = sky.with_name("map.fits")
-    signal = ("--field", "B") if target == "B" else ("--target", target)
-    timed("skysift", "ilc", sky, "-o", output, *signal, *options)
+    timed("skysift", "ilc", sky, "-o", output, *signal(target), *options)
     return output
 
 
@@ -69,6 +72,29 @@ def surveys(args: Namespace) -> None:
         for key in ("gain_error", "splits"):
             print(f"; no {key} {score(args, without_key(sky, key), target)['excess']}", end="")
         print(flush=True)
+
+
+def networks(args: Namespace) -> None:
+    """The excess of `clean` beside that of `ilc`, and for B the shift in r from their splits."""
+    for name, target in ROWS:
+        sky = survey(args, name, *["dust=varied"] * (name == "so-sat"))
+        model, output = sky.with_name(f"{target}.h5"), sky.with_name("map.fits")
+        budget = ("--minutes", args.minutes or 5)
+        if not model.exists():
+            timed("skysift", "train", sky, "-o", model, *signal(target), *budget)
+        for command in (("ilc", *signal(target)), ("clean", "--model", model)):
+            cost = timed("skysift", command[0], sky, "-o", output, *command[1:])
+            words = [output, "--target", "y" if target == "y" else "cmb"]
+            if target == "B":
+                words += ["--halves", *(split_of(output, k) for k in range(2))]
+            found = refsky(args, "score_survey.py", sky.parent, *words).splitlines()[-1]
+            print(f"{name}, {target}, {command[0]}: {found} in {cost}", flush=True)
+
+
+def split_of(output: Path, index: int) -> Path:
+    path = output.with_name(f"split{index}.fits")
+    hp.write_map(path, hp.read_map(output, hdu=f"SPLIT{index}"), overwrite=True)
+    return path
 
 
 def stages(args: Namespace) -> None:

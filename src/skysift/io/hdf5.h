@@ -78,7 +78,9 @@ class NewHdf5 {
   }
 
   /// The latest. Only weights have changed since the first, so other files still suit old readers.
-  static int format_version(const std::string& kind) { return kind == "weights" ? 2 : 1; }
+  static int format_version(const std::string& kind) {
+    return kind == "weights" || kind == "model" || kind == "checkpoint" ? 2 : 1;
+  }
 
  private:
   void create() {

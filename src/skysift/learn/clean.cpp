@@ -2,16 +2,20 @@
 
 #include "skysift/core/statistics.h"
 #include "skysift/ilc/estimator.h"
+#include "skysift/learn/recipes/recipe.h"
 #include "skysift/learn/sky_tiles.h"
-#include "skysift/methods/priors.h"
+#include "skysift/spectral/spectral_fit.h"
 
 namespace skysift {
 namespace {
 
-IlcOptions linear_options(const Model& model, bool scalar) {
+IlcOptions linear_options(const Model& model, const Sky& sky, bool scalar) {
   IlcOptions options = model.options;
+  // With the noise measured, the model of the sky knows the weights better than simulations do.
+  const auto split = [](const Channel& channel) { return !channel.splits.empty(); };
+  if (model.follows_ilc() && std::ranges::any_of(sky.channels, split)) options.prior.reset();
   if (scalar) options.field = Field::kT;
-  options.textbook = model.recipe != Recipe::kDefault;
+  options.textbook = !recipe_of(model).guarded();
   options.domain = options.textbook ? Domain::kGlobal : Domain::kAuto;
   return options;
 }
@@ -41,14 +45,6 @@ Sky checked(Sky sky, const Model& model, Field field) {
   return sky;
 }
 
-/// Applies weights in the bands of the model's prior: as the top hats that the network was trained
-/// with where the sky is one tile, and smoothly where it is more.
-Modes combine_as_prior(const Model& model, const Stack& stack, const Matrix& weights, bool tiled) {
-  if (tiled) return combine_smoothly(stack, model.options.prior->ell.head(weights.cols()), weights);
-  const Bands bands = top_hats(model.edges, stack.basis->lmax);
-  return combine_bands(stack, bands, weights.leftCols(count(bands)));
-}
-
 struct NetworkPass {
   Map correction;  ///< to subtract from the estimate of the prior, or of `weights`
   Matrix calibrations;
@@ -58,7 +54,7 @@ struct NetworkPass {
 
 Json describe(const Model& model, const std::vector<Calibration>& calibrations,
               const std::vector<Vector>& products) {
-  if (model.recipe != Recipe::kDefault) return Json::object();
+  if (!recipe_of(model).guarded()) return Json::object();
   Vector shares = Vector::Zero(products[0].size());
   std::vector<double> distances;
   for (size_t i = 0; i < calibrations.size(); ++i) {
@@ -66,7 +62,7 @@ Json describe(const Model& model, const std::vector<Calibration>& calibrations,
     distances.push_back(calibrations[i].context.norm() / std::sqrt(calibrations[i].context.size()));
   }
   shares /= std::max(shares.sum(), 1e-300);
-  const Index p = model.axes.cols();
+  const Index p = model.whitening.rows();
   Json json = {{"distance_from_training", median(distances)}};
   const std::array<const char*, kScales> names = {"fine", "medium", "coarse"};
   for (int band = 0; band < kScales; ++band)
@@ -78,6 +74,7 @@ Json describe(const Model& model, const std::vector<Calibration>& calibrations,
 /// Runs the network over every tile. `weights` are those of the recipes that start from one set.
 NetworkPass run_network(const Model& model, const Predictor& predictor, const SkyTiles& tiles,
                         const SkyTiles* data, const Record* saved, const Vector& weights) {
+  const RecipeSteps& recipe = recipe_of(model);
   const Index size = tiles.tiling().size();
   const Matrix frozen = saved == nullptr ? Matrix() : saved->matrix("tiles", -1, size);
   std::vector<Calibration> calibrations(size);
@@ -88,24 +85,14 @@ NetworkPass run_network(const Model& model, const Predictor& predictor, const Sk
     const Tile tile = tiles.tile(index);
     Calibration& calibration = calibrations[index];
     calibration = saved != nullptr ? Calibration::unflatten(frozen.col(index), model)
-                  : model.recipe == Recipe::kDefault
-                      ? calibrate(model, tile.plan, *tile.stack.basis, tile.samples())
-                      : calibrate(model, weights);
-    const Features features(model, tile, calibration);
+                                   : recipe.calibrate(model, tile, weights);
+    const NetworkInput input = recipe.input(model, tile, calibration);
     Prediction prediction =
-        data == nullptr ? predictor(features)
-                        : predictor(Features(model, data->tile(index), calibration), &features);
+        data == nullptr ? predictor(input)
+                        : predictor(recipe.input(model, data->tile(index), calibration), &input);
     products[index] = std::move(prediction.shares);
     array(prediction.residual) *= static_cast<float>(calibration.unit);
-    if (model.recipe == Recipe::kDefault && !model.polarized) {
-      // The tile's own weights differ from the prior's by a signal-free map, which goes with it.
-      Modes change = combine_as_prior(
-          model, tile.stack,
-          model.options.prior->mean.leftCols(tile.plan.size()) - calibration.weights, pass.tiled);
-      change[0] = 0;
-      const Map map = tile.stack.grid->to_map(change, *tile.stack.basis);
-      array(prediction.residual) += array(map);
-    }
+    recipe.complete(prediction.residual, model, tile, calibration, pass.tiled);
     return std::move(prediction.residual);
   });
   if (!array(pass.correction).allFinite())
@@ -114,23 +101,6 @@ NetworkPass run_network(const Model& model, const Predictor& predictor, const Sk
   for (Index i = 0; i < size; ++i) pass.calibrations.col(i) = calibrations[i].flatten();
   pass.findings = describe(model, calibrations, products);
   return pass;
-}
-
-/// Hands the network's estimate to the ILC as one more channel.
-void offer_to_guard(PreparedSky& prepared, const Model& model, const NetworkPass& pass) {
-  const Map& correction = pass.correction;
-  const Stack& stack = prepared.stack();
-  Modes modes = combine_as_prior(model, stack, model.options.prior->mean, pass.tiled);
-  Map pixels;
-  if (!stack.pixels.empty() && stack.grid->curved()) {
-    pixels = stack.to_map(
-        modes, mean_weights(*model.options.prior, Vector::Constant(1, stack.basis->lmax)));
-    array(pixels) -= array(correction);
-  }
-  const Modes removed = analyse_well(*stack.grid, Spin::kZero, {correction}, *stack.basis)[0];
-  array(modes) -= array(removed);
-  prepared.add_network(std::move(modes), Pixels(std::move(pixels)),
-                       model.options.prior->mean.col(0));
 }
 
 /// Scales the odds that a network is right about a sky. Training skies lie at a distance of about
@@ -151,76 +121,101 @@ void require_whole_channels(const PreparedSky& prepared) {
   }
 }
 
+/// A sky as the network meets it: prepared, less what the spectral fit finds, and cut into tiles.
+class ExaminedSky {
+ public:
+  /// With `saved`, it is prepared as that sky was. With `data`, it takes that one's spectral fit.
+  ExaminedSky(const Model& model, Sky sky, bool scalar, const Record* saved,
+              const ExaminedSky* data) {
+    if (saved != nullptr) solution = Solution::from_record(*saved);
+    const IlcOptions options = solution ? solution->options : linear_options(model, sky, scalar);
+    sky = checked(std::move(sky), model, options.field);
+    const Sky rest = maps_beside(sky, model, scalar);
+    if (solution) {
+      replayed_.emplace(std::move(sky), *solution);
+    } else {
+      estimator.emplace(std::move(sky), options);
+    }
+    if (!options.deproject.empty()) require_whole_channels(prepared());
+    if (data != nullptr) {
+      spectra = data->spectra;
+    } else if (saved != nullptr ? saved->header.value("spectral_fit", false)
+                                : recipe_of(model).guarded() && SpectralFit::suits(prepared())) {
+      spectra = std::make_shared<SpectralFit>(prepared());
+    }
+    if (spectra) spectra->subtract_from(prepared());
+    tiles.emplace(model, prepared(), rest);
+  }
+
+  PreparedSky& prepared() { return estimator ? estimator->sky() : *replayed_; }
+
+  std::optional<Solution> solution;
+  std::optional<Estimator> estimator;  ///< unless the solution was saved
+  std::shared_ptr<const SpectralFit> spectra;
+  std::optional<SkyTiles> tiles;
+
+ private:
+  std::optional<PreparedSky> replayed_;
+};
+
+/// Runs the network, fits whatever was not `saved`, and applies it all.
+Cleaning finish(const Model& model, const Predictor& predictor, ExaminedSky& sky,
+                const Record* saved, const ExaminedSky* data) {
+  const RecipeSteps& recipe = recipe_of(model);
+  const bool guarded = recipe.guarded();
+  PreparedSky& prepared = sky.prepared();
+  Vector weights;
+  if (!guarded) {
+    if (sky.estimator) sky.solution = sky.estimator->fit();
+    weights = sky.solution->fields[prepared.wanted()][0].mean;
+  }
+  NetworkPass pass = run_network(model, predictor, *sky.tiles,
+                                 data != nullptr ? &*data->tiles : nullptr, saved, weights);
+  if (guarded) {
+    if (sky.estimator) sky.estimator->add_sources();
+    recipe.offer(prepared, model, pass.correction, pass.tiled);
+    if (sky.estimator) sky.solution = sky.estimator->fit(trust_in(pass));
+  }
+  Estimate estimate = prepared.apply(*sky.solution);
+  const Map& correction = estimate.extras["correction"] =
+      prepared.publish(std::move(pass.correction));
+  recipe.correct(estimate.maps[0], correction);
+  estimate.findings.update(pass.findings);
+  if (sky.spectra) estimate.findings["spectral_scatter"] = sky.spectra->findings();
+
+  Record record = sky.solution->to_record();
+  record.header["model"] = model.training.at("id");
+  record.header["spectral_fit"] = sky.spectra != nullptr;
+  record.put("tiles", pass.calibrations);
+  return {std::move(estimate), std::move(record)};
+}
+
 }  // namespace
 
 Cleaner::Cleaner(Model model, const std::string& device)
     : model_(std::move(model)), predictor_(model_, device) {}
 
 Cleaning Cleaner::operator()(Sky sky, bool scalar, const Record* saved, const Sky* data) const {
-  const bool linear = model_.recipe == Recipe::kDefault;
-  Splits splits(sky, linear_options(model_, scalar).field,
-                linear ? Splits::Method::kLinear : Splits::Method::kNonlinear);
-  std::optional<Sky> at;
-  if (linear && !splits.empty()) {
-    at = data != nullptr ? *data : sky;
-    for (Channel& channel : at->channels) channel.splits.clear();
-  }
-  std::pair<Applied, Record> whole = clean(std::move(sky), scalar, saved, data, splits);
-  Estimate estimate = splits.add_to(std::move(whole.first), [&](Sky split) {
-    return clean(std::move(split), scalar, &whole.second, at ? &*at : nullptr, splits).first;
-  });
-  return {std::move(estimate), std::move(whole.second)};
-}
-
-std::pair<Applied, Record> Cleaner::clean(Sky sky, bool scalar, const Record* saved,
-                                          const Sky* data, const Splits& splits) const {
-  const bool guarded = model_.recipe == Recipe::kDefault;
-  if (data != nullptr && (saved == nullptr || !guarded))
+  const bool linear = recipe_of(model_).guarded();
+  if (data != nullptr && (saved == nullptr || !linear))
     refuse("linearizing needs saved weights and a model of the default recipe");
-  std::optional<Solution> solution;
-  if (saved != nullptr) {
-    if (saved->header.value("model", Json()) != model_.training.at("id"))
-      refuse("the saved weights were not made by `clean` with this model");
-    solution = Solution::from_record(*saved);
-  }
-  const IlcOptions options = solution ? solution->options : linear_options(model_, scalar);
-  sky = checked(std::move(sky), model_, options.field);
-  const Sky rest = maps_beside(sky, model_, scalar);
-  std::optional<Estimator> estimator;
-  std::optional<PreparedSky> replayed;
-  PreparedSky& prepared = solution ? replayed.emplace(std::move(sky), *solution)
-                                   : estimator.emplace(std::move(sky), options).sky();
-  if (!options.deproject.empty()) require_whole_channels(prepared);
-
-  Vector weights;
-  if (!guarded) {
-    if (estimator) solution = estimator->fit();
-    weights = solution->fields[prepared.wanted()][0].mean;
-  }
-  std::optional<PreparedSky> of_data;
-  std::optional<SkyTiles> data_tiles;
-  if (data != nullptr) {
-    const Sky at = checked(*data, model_, options.field);
-    data_tiles.emplace(model_, of_data.emplace(at, *solution), maps_beside(at, model_, scalar));
-  }
-  NetworkPass pass = run_network(model_, predictor_, SkyTiles(model_, prepared, rest),
-                                 data_tiles ? &*data_tiles : nullptr, saved, weights);
-  if (guarded) {
-    if (estimator) estimator->add_sources();
-    offer_to_guard(prepared, model_, pass);
-    if (estimator) solution = estimator->fit(trust_in(pass));
-  }
-  Estimate estimate = prepared.apply(*solution);
-  const Map& correction = estimate.extras["correction"] =
-      prepared.publish(std::move(pass.correction));
-  if (model_.recipe == Recipe::kDirect) array(estimate.maps[0]) = 0;
-  if (!guarded) array(estimate.maps[0]) -= array(correction);
-  estimate.findings.update(pass.findings);
-
-  Record record = solution->to_record();
-  record.header["model"] = model_.training.at("id");
-  record.put("tiles", pass.calibrations);
-  return {splits.applied(std::move(estimate), prepared), std::move(record)};
+  if (saved != nullptr && saved->header.value("model", Json()) != model_.training.at("id"))
+    refuse("the saved weights were not made by `clean` with this model");
+  Splits splits(sky, linear_options(model_, sky, scalar).field,
+                linear ? Splits::Method::kLinear : Splits::Method::kNonlinear);
+  std::optional<ExaminedSky> of_data;
+  if (data != nullptr) of_data.emplace(model_, *data, scalar, saved, nullptr);
+  const ExaminedSky* at = of_data ? &*of_data : nullptr;
+  ExaminedSky whole(model_, std::move(sky), scalar, saved, at);
+  Cleaning result = finish(model_, predictor_, whole, saved, at);
+  if (linear && at == nullptr) at = &whole;
+  result.estimate =
+      splits.add_to(splits.applied(std::move(result.estimate), whole.prepared()), [&](Sky split) {
+        ExaminedSky one(model_, std::move(split), scalar, &result.solution, at);
+        return splits.applied(finish(model_, predictor_, one, &result.solution, at).estimate,
+                              one.prepared());
+      });
+  return result;
 }
 
 }  // namespace skysift

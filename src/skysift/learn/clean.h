@@ -31,9 +31,6 @@ class Cleaner {
                       const Sky* data = nullptr) const;
 
  private:
-  std::pair<Applied, Record> clean(Sky sky, bool scalar, const Record* saved, const Sky* data,
-                                   const Splits& splits) const;
-
   Model model_;
   Predictor predictor_;
 };

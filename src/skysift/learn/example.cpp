@@ -1,7 +1,7 @@
 #include "skysift/learn/example.h"
 
 #include "skysift/grid/binning.h"
-#include "skysift/linear/combine.h"
+#include "skysift/learn/recipes/recipe.h"
 
 namespace skysift {
 
@@ -28,29 +28,16 @@ Known take_apart(const Model& model, const Patch& patch) {
   return known;
 }
 
-Matrix pixel_covariance(const std::vector<Sample>& samples, const Grid& grid) {
-  Matrix sum = Matrix::Zero(samples[0].covariance.rows(), samples[0].covariance.cols());
-  for (const Sample& sample : samples) sum += sample.modes * sample.covariance / grid.area();
-  return sum;
-}
-
-Vector plain_weights(const Plan& plan, const Matrix& covariance) {
-  return solve(plan.split(0), covariance, Vector::Zero(covariance.rows()));
-}
-
 Example make_example(const Model& model, const Patch& patch) {
   const Known known = take_apart(model, patch);
   const Tile& tile = known.tile;
-  const std::vector<Sample> samples = tile.samples();
-  const Calibration calibration =
-      model.recipe == Recipe::kDefault
-          ? calibrate(model, tile.plan, *tile.stack.basis, samples)
-          : calibrate(model, plain_weights(tile.plan, pixel_covariance(samples, *tile.stack.grid)));
-  Modes residual = combine_bands(known.foregrounds, tile.plan.windows, calibration.weights);
-  if (model.recipe == Recipe::kDirect) array(residual) = -array(known.signal);
+  const RecipeSteps& recipe = recipe_of(model);
+  const Calibration calibration = recipe.calibrate(model, tile, {});
+  Modes residual = recipe.target(model, known, calibration);
   residual[0] = 0;
   array(residual) /= static_cast<float>(calibration.unit);
-  return {Features(model, tile, calibration), tile.stack.grid->to_map(residual, *tile.stack.basis)};
+  return {recipe.input(model, tile, calibration),
+          tile.stack.grid->to_map(residual, *tile.stack.basis)};
 }
 
 }  // namespace skysift

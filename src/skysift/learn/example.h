@@ -1,6 +1,6 @@
 #pragma once
 
-#include "skysift/learn/tile.h"
+#include "skysift/learn/recipes/features.h"
 #include "skysift/sky/patch_set.h"
 
 namespace skysift {
@@ -16,15 +16,9 @@ struct Known {
 /// to remove it. Reflecting the signal through the patch's centre puts an end to that.
 Known take_apart(const Model& model, const Patch& patch);
 
-/// The covariance of a pixel, from those of the bands.
-Matrix pixel_covariance(const std::vector<Sample>& samples, const Grid& grid);
-
-/// The textbook ILC's weights for one covariance.
-Vector plain_weights(const Plan& plan, const Matrix& covariance);
-
 /// What a network is to learn from one patch.
 struct Example {
-  Features features;
+  NetworkInput input;
   Map residual;  ///< of the linear estimate, in the calibration's unit
 };
 

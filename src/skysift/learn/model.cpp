@@ -2,6 +2,13 @@
 
 namespace skysift {
 
+Matrix Model::axes_in(int band) const {
+  if (!matched()) return axes;
+  const Index bands = options.prior->ell.size();
+  const Index maps = axes.cols() / bands;
+  return axes.middleCols(std::min<Index>(band, bands - 1) * maps, maps);
+}
+
 Record Model::to_record() const {
   Record record;
   record.header = {{"recipe", name_of(recipe)},
@@ -14,6 +21,8 @@ Record Model::to_record() const {
                    {"polarized", polarized},
                    {"temperature", temperature},
                    {"hits", hits},
+                   {"reach", reach},
+                   {"profile", profile},
                    {"edges", edges},
                    {"residual_scale", residual_scale},
                    {"training", training}};
@@ -40,13 +49,19 @@ Model Model::from_record(const Record& record) {
   model.polarized = header.at("polarized");
   model.temperature = header.value("temperature", false);
   model.hits = header.value("hits", false);
+  model.reach = header.value("reach", model.reach);
+  model.profile = header.value("profile", model.profile);
   header.at("edges").get_to(model.edges);
   model.residual_scale = header.at("residual_scale");
   model.training = header.at("training");
   model.whitening = record.matrix("whitening", -1);
   if (model.recipe == Recipe::kDefault) {
     model.options.prior = WeightPrior::from_record(record);
-    model.axes = record.matrix("axes", model.options.prior->mean.rows(), model.whitening.rows());
+    const Matrix& mean = model.options.prior->mean;
+    if (model.matched() && count(model.profile) != mean.cols())
+      refuse("the model's bands are damaged");
+    model.axes = record.matrix("axes", mean.rows(),
+                               model.whitening.rows() * (model.matched() ? mean.cols() : 1));
     model.context = record.matrix("context", -1, 2);
   }
   model.tensors = record.floats;

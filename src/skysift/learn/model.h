@@ -36,8 +36,18 @@ struct Model {
   bool temperature = false;
   bool hits = false;
 
+  /// For a noisy survey, the multipole to which each channel resolves the output's beam.
+  std::vector<double> reach;
+  bool follows_ilc() const { return !reach.empty(); }
+
   std::vector<double> edges;  ///< of the prior's bands
   Matrix axes;                ///< channels x signal-free maps, the brightest first
+
+  /// With matched filters, `axes` holds a block for each band, and the network predicts the
+  /// residual over this, its usual rms in each.
+  std::vector<double> profile;
+  bool matched() const { return follows_ilc() && !polarized; }
+  Matrix axes_in(int band) const;
 
   /// Whitening that is the same for every tile: a square block for each of the network's bands.
   Matrix whitening;

@@ -2,7 +2,7 @@
 
 #include "skysift/core/memory.h"
 #include "skysift/core/parallel.h"
-#include "skysift/learn/example.h"
+#include "skysift/learn/recipes/recipe.h"
 #include "skysift/learn/tensors.h"
 #include "skysift/learn/variations.h"
 
@@ -53,13 +53,11 @@ Pool::Pool(const Model& model, const PatchSet& set, Index first, Index size, Ind
 nets::Batch Pool::make(Index patch) const {
   const Example example = within(std::format("patch {}", patch),
                                  [&] { return make_example(model_, set_.patch(patch)); });
-  const nets::Input input = to_input(example.features);
-  // Dividing by its own error makes every patch count alike, however bright. The paper does so
-  // for B modes only.
-  const bool relative = model_.recipe == Recipe::kDefault || model_.options.field == Field::kB;
+  const nets::Input input = to_input(example.input);
+  const bool relative = recipe_of(model_).regimen(model_).relative_loss;
   const float weight = relative ? 1 / std::max(array(example.residual).square().mean(), 1e-20F) : 1;
   return {{input.planes.clamp(-6e4, 6e4).to(at::kHalf), input.context},
-          at::tensor(example.residual).view({1, example.features.rows, example.features.columns}),
+          at::tensor(example.residual).view({1, example.input.rows(), example.input.columns()}),
           at::tensor({weight})};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "skysift/learn/tile.h"
+#include "skysift/learn/recipes/features.h"
 
 namespace skysift {
 
@@ -17,7 +17,8 @@ class Predictor {
   Predictor(const Model& model, const std::string& device);
 
   /// With `applied_to`, the weights found for `features` are applied to those maps instead.
-  Prediction operator()(const Features& features, const Features* applied_to = nullptr) const;
+  Prediction operator()(const NetworkInput& features,
+                        const NetworkInput* applied_to = nullptr) const;
 
  private:
   struct State;

@@ -5,6 +5,7 @@
 #include "skysift/core/parallel.h"
 #include "skysift/core/team.h"
 #include "skysift/learn/pool.h"
+#include "skysift/learn/recipes/recipe.h"
 #include "skysift/learn/tensors.h"
 #include "skysift/learn/variations.h"
 
@@ -15,13 +16,13 @@ constexpr double kReadingShare = 0.12;  // making examples, with fresh skies if 
 constexpr int kValidations = 20;        // in a run, or one an epoch if that is more often
 constexpr int kPatience = 8;            // validations without a new best before a U-Net stops
 
-at::ScalarType precision_of(const TrainOptions& options, at::Device device) {
+at::ScalarType precision_of(const TrainOptions& options, [[maybe_unused]] bool unet,
+                            at::Device device) {
   if (options.precision != "auto")
     return options.precision == "float32" ? at::kFloat : at::kBFloat16;
 #ifdef __x86_64__
   // The small network waits on memory and casts, not on arithmetic.
-  if (options.recipe != Recipe::kDefault && __builtin_cpu_supports("avx512bf16"))
-    return at::kBFloat16;
+  if (unet && __builtin_cpu_supports("avx512bf16")) return at::kBFloat16;
 #endif
   return device.is_cuda() ? at::kBFloat16 : at::kFloat;
 }
@@ -33,11 +34,11 @@ void for_each_thread(Index count, const std::function<void(Index)>& work) {
   });
 }
 
-nets::LearnerOptions learner_options(const TrainOptions& training) {
+nets::LearnerOptions learner_options(const TrainOptions& training, bool unet) {
   nets::LearnerOptions options;
   options.large_scale_weight = training.large_scale_weight;
   options.for_each = for_each_thread;
-  if (training.recipe == Recipe::kDefault) {
+  if (!unet) {
     options.orthogonal = true;
     options.adam_rate = 3e-3;
     options.weight_decay = 0.02;
@@ -66,10 +67,9 @@ struct Position {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, step, seconds, start, reading, read, validated,
                                    validated_step, best, stale)
 
-Index validation_size(const PatchSet& set, const Model& model) {
+Index validation_size(const PatchSet& set, const Model& model, bool unet) {
   const Index affordable = std::max<Index>(16, 2000000 / square<Index>(model.tile_side));
-  return std::clamp<Index>(set.size() / (model.recipe == Recipe::kDefault ? 24 : 9), 1,
-                           std::min<Index>(affordable, 128));
+  return std::clamp<Index>(set.size() / (unet ? 9 : 24), 1, std::min<Index>(affordable, 128));
 }
 
 class Run {
@@ -77,18 +77,19 @@ class Run {
   Run(Model model, const PatchSet& set, const TrainOptions& options, Budget budget,
       const Checkpoints& checkpoints)
       : model_(std::move(model)),
+        unet_(recipe_of(model_).regimen(model_).unet),
         options_(options),
         budget_(budget),
         checkpoints_(checkpoints),
         device_(choose_device(options.device)),
         network_(make_network(model_, device_, options.seed)),
-        learner_(*network_, learner_options(options)),
-        held_out_(validation_size(set, model_)),
+        learner_(*network_, learner_options(options, unet_)),
+        held_out_(validation_size(set, model_, unet_)),
         validation_(model_, set, set.size() - held_out_, held_out_),
         varied_(set, set.size() - held_out_, model_),
         pool_(model_, varied_, team::rank(), std::max<Index>(1, varied_.size() / team::size()),
               team::size()) {
-    network_->set_precision(precision_of(options, device_));
+    network_->set_precision(precision_of(options, unet_, device_));
     model_.tensors = to_arrays(network_->tensors());
     if (checkpoints.resume == nullptr) return;
     const Record& saved = *checkpoints.resume;
@@ -162,9 +163,8 @@ class Run {
   }
 
   double step(double fraction) {
-    const bool small = model_.recipe == Recipe::kDefault;
-    const int shards = small && device_.is_cpu() ? std::min(threads(), options_.batch) : 1;
-    const double rate = small ? std::min({1.0, (at_.step + 1) / 20.0, (1 - fraction) / 0.7}) : 1;
+    const int shards = !unet_ && device_.is_cpu() ? std::min(threads(), options_.batch) : 1;
+    const double rate = unet_ ? 1 : std::min({1.0, (at_.step + 1) / 20.0, (1 - fraction) / 0.7});
     const double loss = learner_.step(
         shards,
         [&](int shard) {
@@ -186,13 +186,11 @@ class Run {
     const double crops =
         std::max(1.0, square(static_cast<double>(model_.tile_side) / options_.crop));
     const double epoch = crops * static_cast<double>(pool_.capacity()) / options_.batch;
-    return model_.recipe != Recipe::kDefault &&
-           at_.step - at_.validated_step >= std::max(epoch, 50.0);
+    return unet_ && at_.step - at_.validated_step >= std::max(epoch, 50.0);
   }
 
   /// The default recipe is scored as its gain is: by the geometric mean over patches.
   double validation_loss() {
-    const bool geometric = model_.recipe == Recipe::kDefault;
     Eigen::ArrayXd losses(validation_.size());
     for_each_thread(losses.size(), [&](Index i) {
       const at::NoGradGuard no_gradients;
@@ -200,7 +198,7 @@ class Run {
           nets::losses(*network_, validation_.whole(i, device_), options_.large_scale_weight, false)
               .item<double>();
     });
-    return team::first(geometric ? std::exp(losses.log().mean()) : losses.mean());
+    return team::first(unet_ ? losses.mean() : std::exp(losses.log().mean()));
   }
 
   void validate(double fraction, double training_loss) {
@@ -213,8 +211,7 @@ class Run {
       at_.best = loss;
       at_.stale = 0;
       model_.tensors = to_arrays(network_->tensors());
-    } else if (model_.recipe !=
-               Recipe::kDefault) {  // the default's rate falls, and its loss with it
+    } else if (unet_) {  // the default's rate falls, and its loss with it
       ++at_.stale;
     }
   }
@@ -231,6 +228,7 @@ class Run {
   }
 
   Model model_;  // with the best tensors so far
+  bool unet_;
   TrainOptions options_;
   Budget budget_;
   const Checkpoints& checkpoints_;

@@ -6,6 +6,7 @@
 #include "skysift/core/parallel.h"
 #include "skysift/core/team.h"
 #include "skysift/learn/predictor.h"
+#include "skysift/learn/recipes/recipe.h"
 
 namespace skysift {
 
@@ -38,22 +39,22 @@ nets::Shape shape_of(const Model& model) {
 }
 
 std::unique_ptr<nets::Network> make_network(const Model& model, at::Device device, uint64_t seed) {
-  auto network = (model.recipe == Recipe::kDefault ? nets::make_weight_net : nets::make_unet)(
+  auto network = (recipe_of(model).regimen(model).unet ? nets::make_unet : nets::make_weight_net)(
       shape_of(model), seed);
   if (!model.tensors.empty()) load_arrays(network->tensors(), model.tensors);
   network->to(device);
   return network;
 }
 
-nets::Input to_input(const Features& features) {
-  const Index channels = count(features.planes);
-  const at::Tensor planes = at::empty({1, features.rows, features.columns, channels});
+nets::Input to_input(const NetworkInput& features) {
+  const Index channels = count(features.planes());
+  const at::Tensor planes = at::empty({1, features.rows(), features.columns(), channels});
   auto* out = planes.data_ptr<float>();
   for (Index k = 0; k < channels; ++k) {
-    const Map& plane = features.planes[k];
+    const Map& plane = features.planes()[k];
     for (Index i = 0; i < std::ssize(plane); ++i) out[i * channels + k] = plane[i];
   }
-  return {planes.permute({0, 3, 1, 2}), at::tensor(features.context).unsqueeze(0)};
+  return {planes.permute({0, 3, 1, 2}), at::tensor(features.context()).unsqueeze(0)};
 }
 
 Map to_map(const at::Tensor& tensor) {
@@ -94,7 +95,8 @@ Predictor::Predictor(const Model& model, const std::string& device) {
   state_ = std::make_shared<State>(chosen, shape_of(model), make_network(model, chosen));
 }
 
-Prediction Predictor::operator()(const Features& features, const Features* applied_to) const {
+Prediction Predictor::operator()(const NetworkInput& features,
+                                 const NetworkInput* applied_to) const {
   keep_to_this_thread();
   const at::NoGradGuard no_gradients;
   const nets::Shape& shape = state_->shape;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "skysift/learn/nets/network.h"
-#include "skysift/learn/tile.h"
+#include "skysift/learn/recipes/features.h"
 
 // Between skysift's nouns and LibTorch's.
 namespace skysift {
@@ -21,7 +21,7 @@ std::unique_ptr<nets::Network> make_network(const Model& model, at::Device devic
                                             uint64_t seed = 0);
 
 /// A batch of one, on the CPU.
-nets::Input to_input(const Features& features);
+nets::Input to_input(const NetworkInput& features);
 
 Map to_map(const at::Tensor& tensor);
 

@@ -1,6 +1,7 @@
 #include "skysift/learn/train.h"
 
 #include "skysift/core/memory.h"
+#include "skysift/learn/recipes/recipe.h"
 #include "skysift/learn/run.h"
 #include "skysift/learn/survey.h"
 #include "skysift/learn/tensors.h"
@@ -18,6 +19,7 @@ Model new_model(const PatchSet& set, const IlcOptions& signal, const TrainOption
   const Grid& grid = *sky.finest().grid;
   Model model;
   model.recipe = options.recipe;
+  if (options.recipe == Recipe::kDefault) model.reach = options.reach;
   model.options = signal;
   model.instrument = describe_instrument(sky);
   model.tile_side = std::max(count(grid.rings()), grid.rings()[0].count);
@@ -64,7 +66,7 @@ Model train(const PatchSet& set, const IlcOptions& signal, const TrainOptions& o
   model.width = full.width;
   model.depth = full.depth;
   model.training["options"] = full.to_json();
-  if (model.recipe != Recipe::kDefault) {
+  if (recipe_of(model).regimen(model).unet) {
     const double weights = 35 * square<double>(model.width << model.depth);
     const double activations =
         40.0 * model.width * full.batch * square<double>(std::min(full.crop, model.tile_side));

@@ -27,6 +27,10 @@ struct TrainOptions {
   /// How much more the loss counts errors on scales above 4 pixels, and again above 16.
   double large_scale_weight = 0;
 
+  /// Model::reach, which whoever cuts a noisy survey into tiles sets. It is no option of the
+  /// user's.
+  std::vector<double> reach = {};
+
   Json to_json() const;
   static TrainOptions from_json(const Json& json);
 };

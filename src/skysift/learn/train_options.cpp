@@ -1,3 +1,4 @@
+#include "skysift/learn/recipes/recipe.h"
 #include "skysift/learn/train.h"
 
 namespace skysift {
@@ -18,20 +19,12 @@ Json TrainOptions::to_json() const {
 }
 
 TrainOptions with_recipe_defaults(TrainOptions options, const Model& model) {
-  const auto fill = [&](int width, int depth, int batch, int crop) {
-    for (auto [value, usual] : {std::pair(&options.width, width),
-                                {&options.depth, depth},
-                                {&options.batch, batch},
-                                {&options.crop, crop}}) {
-      if (*value == 0) *value = usual;
-    }
-  };
-  if (options.recipe != Recipe::kDefault) {
-    fill(32, 5, 32, 128);
-  } else if (model.polarized) {  // E and B need a whole patch
-    fill(24, 3, 2, model.tile_side);
-  } else {
-    fill(24, 3, 8, 48);
+  const Regimen regimen = recipe_of(model).regimen(model);
+  for (auto [value, usual] : {std::pair(&options.width, regimen.width),
+                              {&options.depth, regimen.depth},
+                              {&options.batch, regimen.batch},
+                              {&options.crop, regimen.crop}}) {
+    if (*value == 0) *value = usual;
   }
   return options;
 }

@@ -115,9 +115,10 @@ void PreparedSky::subtract(int field, const std::vector<Modes>& modes) {
 }
 
 void PreparedSky::add_network(Modes modes, Pixels pixels, Vector weights) {
+  const double response = weights.isZero(0) ? 0 : 1;
   plan_.network_weights = std::move(weights);
-  stacks_[wanted()].add(std::move(modes), 1, std::move(pixels));
-  add_channel(plan_, 1, 1);
+  stacks_[wanted()].add(std::move(modes), response, std::move(pixels));
+  add_channel(plan_, response, 1);
   plan_.guarded = true;
 }
 

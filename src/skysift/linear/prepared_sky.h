@@ -45,7 +45,7 @@ class PreparedSky {
 
   /// Adds a network's estimate of the field as the last channel, whose weight is the guard.
   /// `pixels` are needed if the stack has them. `weights` are its linear ones on the largest
-  /// scales.
+  /// scales; zeros mark a bare correction, which holds no signal.
   void add_network(Modes modes, Pixels pixels, Vector weights);
 
   /// Drops the channels that were added, and takes other deprojections.

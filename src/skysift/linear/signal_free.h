@@ -1,20 +1,25 @@
 #pragma once
 
-#include "skysift/linear/split.h"
+#include "skysift/linear/plan.h"
 #include "skysift/sky/stack.h"
 
 namespace skysift {
 
-/// Combinations of a sky's channels in which the signal cancels. They can be made only from a
-/// split, which is checked; whatever is computed from them alone cannot remove any signal.
+/// Combinations of a sky's channels in which the signal cancels. That is checked when they are
+/// made; whatever is computed from them alone cannot remove any signal.
 class SignalFree {
  public:
   /// `stokes` holds the channels' Q, their U and their T, or fewer of these.
   SignalFree(const Stack& stack, const Split& split,
              const std::vector<std::vector<Pixels>>& stokes = {});
 
-  int size() const { return static_cast<int>(free_.cols()); }
+  /// The same from each top-hat band's own combinations (channels x maps), or one set for all.
+  SignalFree(const Stack& stack, const Bands& bands, std::vector<Matrix> free,
+             const std::vector<std::vector<Pixels>>& stokes);
+
+  int size() const { return static_cast<int>(free_[0].cols()); }
   const Grid& grid() const { return *stack_->grid; }
+  const Basis& basis() const { return *stack_->basis; }
   int stokes_parts() const { return count(stokes_); }
 
   /// The maps `mixing * d`, filtered by `window`, where d are the signal-free maps. The mixing is
@@ -29,7 +34,8 @@ class SignalFree {
                             const Window& window) const;
 
   const Stack* stack_;
-  Matrix free_;
+  Bands bands_;
+  std::vector<Matrix> free_;
   std::vector<std::vector<Modes>> stokes_;
 };
 

@@ -10,6 +10,10 @@ constexpr double kSourceRms = 2;
 /// The plain ILC gives a network no weight: to fit a rejected one would add chance correlation.
 constexpr double kUnused = 1e-4;
 
+/// How much of a bare correction is expected to be right.
+constexpr double kAmplitude = 0.9;
+constexpr double kAmplitudeRms = 0.4;
+
 struct Gaussian {
   Vector mean;
   Matrix precision;
@@ -36,6 +40,11 @@ Matrix random_walk(const Vector& ell) {
         Eigen::Matrix2d({{1, -1}, {-1, 1}}) / std::max(0.01, std::log(ell[j + 1] / ell[j]));
   }
   return walk;
+}
+
+/// The precision of an amount that is about 1 in size, and drifts by `step` over an e-fold.
+Matrix drifting_amount(const Vector& ell, double step) {
+  return random_walk(ell) / square(step) + identity(ell.size()) / static_cast<double>(ell.size());
 }
 
 /// Moderate weights that drift from band to band. Over one e-fold of ell, each direction's drift
@@ -86,9 +95,7 @@ Prior extended(const Gaussian& linear, const PriorInputs& inputs, const Added& a
     const auto entries = Eigen::seqN(k, bands, all);
     mean(entries).setConstant(network ? added.amplitude : 0);
     const double rms = network ? added.amplitude_rms : added.source_rms;
-    const double step = rms * (network ? 0.7 : 0.3);
-    precision(entries, entries) = random_walk(inputs.ell) / square(step) +
-                                  identity(bands) / (square(rms) * static_cast<double>(bands));
+    precision(entries, entries) = drifting_amount(inputs.ell, network ? 0.7 : 0.3) / square(rms);
   }
   return {mean, precision, odds};
 }
@@ -148,6 +155,48 @@ double odds_of_galaxy(const PriorInputs& inputs, const SkyModel* model) {
          std::exp(-4 * checked(inputs) * std::max(0.0, log_excess - std::log(kTolerated)));
 }
 
+/// The same prior, with the part of a network's correction that no weights could make.
+///
+/// The best weights leave a residual that is uncorrelated with every signal-free map. So whatever
+/// linear estimate the network started from, only the rest of its correction can improve on them,
+/// and by no more than that residual.
+Prior with_network(const Prior& linear, const PriorInputs& inputs, const SkyModel& model,
+                   double odds) {
+  constexpr double kMostPredicted = 0.3;  // of the residual, most of which is noise
+  const Index bands = inputs.ell.size();
+  const Index all = inputs.covariances[0].rows();
+  const Index p = all - 1;
+  Vector mean = linear.mean();
+  Matrix shear = identity(mean.size());  // to the weights that the coefficients amount to
+  Vector expected(bands);
+  for (Index j = 0; j < bands; ++j) {
+    Matrix covariance = inputs.covariances[j];
+    covariance.diagonal() *= 1 + 1e-9;
+    const Vector amounts = covariance.topLeftCorner(p, p).ldlt().solve(covariance.col(p).head(p));
+    const double rest = covariance(p, p) - amounts.dot(covariance.col(p).head(p));
+    const double most = kMostPredicted * model[j].whole.residual;
+    expected[j] = kAmplitude * std::max(kUnused, most / (most + std::max(rest, 1e-300)));
+    shear.block(j * all, j * all + p, p, 1) = amounts;
+    mean.segment(j * all, p) -= expected[j] * amounts;
+  }
+  const auto amplitudes = Eigen::seqN(p, bands, all);
+  const Vector per_rms = (kAmplitudeRms * expected).cwiseInverse();
+  Matrix precision = linear.precision();
+  mean(amplitudes) = expected;
+  precision(amplitudes, amplitudes) =
+      per_rms.asDiagonal() * drifting_amount(inputs.ell, 0.7) * per_rms.asDiagonal();
+  return {mean, shear.transpose() * precision * shear, odds};
+}
+
+/// Adds a member to a mixture, and beside it one that also takes any bare correction.
+void add_member(std::vector<Prior>& priors, Prior linear, const PriorInputs& inputs,
+                const SkyModel* model, double odds) {
+  constexpr double kOddsOfNetwork = 3;
+  if (inputs.bare_correction && model != nullptr)
+    priors.push_back(with_network(linear, inputs, *model, kOddsOfNetwork * odds));
+  priors.push_back(std::move(linear));
+}
+
 }  // namespace
 
 std::vector<Prior> learnt_priors(const PriorInputs& inputs) {
@@ -159,6 +208,11 @@ std::vector<Prior> learnt_priors(const PriorInputs& inputs) {
     priors.push_back(
         extended({familiar.mean, familiar.precision / variance}, inputs, added, trust * odds));
   };
+  if (inputs.bare_correction) {
+    add(1, {kSourceRms, kAmplitude, kAmplitudeRms}, 100);
+    add(10, {kSourceRms, kAmplitude, kAmplitudeRms}, 3);
+    return priors;
+  }
   if (inputs.guarded) {
     const Gaussian sure = trusting(familiar, inputs, 3e-4);
     Gaussian wary = trusting(familiar, inputs, 3e-3);
@@ -180,11 +234,14 @@ std::vector<Prior> general_priors(const PriorInputs& inputs, const SkyModel* mod
   }
   std::vector<Prior> priors;
   if (inputs.galaxy) {
-    priors.push_back(extended(in_bands(*inputs.galaxy, inputs), inputs, {0.01, 0, kUnused},
-                              odds_of_galaxy(inputs, model)));
+    const double odds = odds_of_galaxy(inputs, model);
+    add_member(priors, extended(in_bands(*inputs.galaxy, inputs), inputs, {0.01, 0, kUnused}, odds),
+               inputs, model, odds);
   }
   for (const double rate : {1.0, 3e-2, 1e-3, 3e-5}) {
-    priors.push_back(extended(drifting(inputs, centre, rate), inputs, {kSourceRms, 0, kUnused}, 1));
+    add_member(priors,
+               extended(drifting(inputs, centre, rate), inputs, {kSourceRms, 0, kUnused}, 1),
+               inputs, model, 1);
     if (inputs.ell.size() == 1) break;
   }
   return priors;
@@ -235,7 +292,7 @@ std::vector<Prior> model_priors(const PriorInputs& inputs, const SkyModel& model
       if (const double most = 10 * rest * model[j].residual_with_sources; most > 0)
         precision.block(first, first, k, k) += inputs.covariances[j].block(p, p, k, k) / most;
     }
-    priors.emplace_back(all_means, precision, odds);
+    add_member(priors, {all_means, precision, odds}, inputs, &model, odds);
   }
   return priors;
 }

@@ -30,6 +30,9 @@ struct PriorInputs {
 
   /// How many foregrounds a model finds above the noise, in a typical band.
   double foregrounds = 2;
+
+  /// Whether the network follows the ILC, and so has no estimate of its own to be trusted.
+  bool bare_correction = false;
 };
 
 /// Members of a mixture of priors on every band's coefficients. Knowing nothing, weights are

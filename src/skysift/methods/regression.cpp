@@ -99,7 +99,10 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole, const
                      plan.guarded,
                      {}};
   inputs.one_field = !is_local(plan.options.domain);
-  const Matrix prior_weights = plan.guarded ? mean_weights(*inputs.learnt, plan.ell) : Matrix();
+  inputs.bare_correction = plan.guarded && plan.network_weights.isZero(0);
+  const Matrix prior_weights = plan.guarded && !inputs.bare_correction
+                                   ? mean_weights(*inputs.learnt, plan.ell)
+                                   : Matrix::Zero(plan.channels, plan.size());
   const Index p = inputs.split.free.cols();
   inputs.shape = Matrix::Zero(p, p);
   double modes = 1e-300;
@@ -107,7 +110,9 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole, const
     splits_.push_back(with_added_channels(inputs.split, plan, j, prior_weights));
     if (plan.restricted(j)) restrictions_[j] = plan.split(j);
     if (!(whole[j].modes > 0)) continue;
-    const auto [rough, variance] = rough_weights(plan, j, whole[j]);
+    auto [rough, variance] = rough_weights(plan, j, whole[j]);
+    if (inputs.bare_correction)
+      rough.tail(1).setZero();  // only its own coefficient may bring it in
     variance_[j] = variance;
     redirect_unused(splits_[j], plan, j, rough);
     inputs.shape += whole[j].modes * shape(j, whole[j]).topLeftCorner(p, p);

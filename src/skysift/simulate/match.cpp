@@ -53,7 +53,9 @@ bool absent(const FittedForeground& fitted) {
   return share < 0.02 || (share < 0.3 && Spread(fitted.power).high < faintest / 10);
 }
 
-void match_foregrounds(Simulation& simulation, const std::vector<FittedForeground>& foregrounds) {
+/// `one_sky` says that the tiles are of one sky, whose sources are alike everywhere.
+void match_foregrounds(Simulation& simulation, const std::vector<FittedForeground>& foregrounds,
+                       bool one_sky) {
   Ranges& ranges = simulation.ranges;
   std::set<Component> present = {Component::kCmb};
   if (simulation.field == Field::kT) present.insert({Component::kKsz, Component::kTsz});
@@ -64,12 +66,14 @@ void match_foregrounds(Simulation& simulation, const std::vector<FittedForegroun
     // In polarization, what was measured is the mean of E and B.
     const double to_ee = fitted.power_range.ends_with("_ee") ? 1.3 : 1;
     cover(ranges.at(fitted.power_range), Spread(fitted.power * to_ee), 3);
-    if (std::ranges::count(kGalactic, fitted.component) == 0) continue;
-    simulation.colours[fitted.component] = fitted.colour;
+    const bool galactic = std::ranges::count(kGalactic, fitted.component) > 0;
+    if (galactic) simulation.colours[fitted.component] = fitted.colour;
+    if (!galactic && !(one_sky && fitted.power_range == "cib.power")) continue;
     for (const auto& parameter : fitted.parameters)
       match_spectrum(ranges, name_of(fitted.component) + "." + parameter.key, parameter);
   }
   simulation.components = present;
+  if (one_sky) ranges.at("cib.channel_scatter").set(0, 0.03);
   // Real counts give 3 uK^2 below 15 mJy, so more power means that brighter sources were left in.
   const double cut = 15 * std::pow(ranges.at("radio.power").at(0.5) / 3, 1 / 0.85);
   ranges.at("radio.flux_cut_mjy")
@@ -133,9 +137,9 @@ Simulation same_channels(const Sky& sky, Field field, const Spectrum& target, in
 }
 
 void match_levels(Simulation& simulation, const Sky& sky, const Spectrum& target,
-                  const std::vector<RingPower>& rings) {
+                  const std::vector<RingPower>& rings, bool one_sky) {
   const FittedLevels levels = fit_levels(sky, target, simulation.field != Field::kT, rings);
-  match_foregrounds(simulation, levels.foregrounds);
+  match_foregrounds(simulation, levels.foregrounds, one_sky);
   // Noise that is there takes over at least the faintest map on small scales. Less than that is
   // what the model of the foregrounds left over, and would hide them from the network.
   if (levels.noise_share.tail((count(rings) + 1) / 2).maxCoeff() < 0.6) return;
@@ -156,7 +160,8 @@ Simulation matching_simulation(const Sky& sky, Field field, const Spectrum& targ
                                double pixel_arcmin) {
   Simulation simulation = same_channels(sky, field, target, size, pixel_arcmin);
   sky.check(field);
-  match_levels(simulation, sky, target, sample_power(sky, field != Field::kT, size, pixel_arcmin));
+  match_levels(simulation, sky, target, sample_power(sky, field != Field::kT, size, pixel_arcmin),
+               true);
   return simulation;
 }
 
@@ -171,7 +176,7 @@ Simulation matching_simulation(const PatchSet& set, Field field, const Spectrum&
       same_channels(sky, stokes ? seen : field, target, size, grid.pixel_size() / kArcmin);
   simulation.with_stokes = stokes;
   simulation.lmax = find_band_limit(set);
-  match_levels(simulation, sky, target, sample_power(set, stokes, simulation.lmax));
+  match_levels(simulation, sky, target, sample_power(set, stokes, simulation.lmax), false);
   return simulation;
 }
 

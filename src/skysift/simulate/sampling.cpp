@@ -19,7 +19,7 @@ Cutout lay(const Grid& tile, const Channel& finest, Point centre) {
   return {tile, finest.frame, centre};
 }
 
-/// Each channel's maps on a tile, all with NaN wherever one lacks data or the mask is low.
+/// Each channel's maps on a tile, all with NaN wherever one lacks data or a mask is low.
 std::vector<Planes> cut_tile(const Sky& sky, const Cutout& place, bool polarized) {
   std::vector<Planes> maps;
   for (const Channel& channel : sky.channels) {
@@ -27,9 +27,12 @@ std::vector<Planes> cut_tile(const Sky& sky, const Cutout& place, bool polarized
         place.sample({channel.grid, channel.frame, channel.maps, channel.to_uk}, polarized));
   }
   Eigen::ArrayXf holes = Eigen::ArrayXf::Zero(std::ssize(maps[0][0]));
-  if (sky.mask) {
-    const SkyMap mask = {sky.mask->grid, sky.mask->frame, {sky.mask->pixels, {}, {}}};
-    const Map weight = place.sample(mask, false)[0];
+  for (const auto* layer : {&sky.mask, &sky.inpaint}) {
+    if (!*layer) continue;
+    const SkyMap mask = {(*layer)->grid, (*layer)->frame, {(*layer)->pixels, {}, {}}};
+    Map weight = place.sample(mask, false)[0];
+    // Beyond the edge of `inpaint` there are no holes.
+    if (layer == &sky.inpaint) array(weight) = array(weight).isNaN().select(1.0F, array(weight));
     const float peak = (array(weight) > 0).select(array(weight), 0.0F).maxCoeff();
     holes = (array(weight) > peak / 2).select(holes, kNoData);
   }

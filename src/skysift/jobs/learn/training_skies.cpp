@@ -83,11 +83,21 @@ struct TileShape {
         simulated_side(std::ranges::count(sky.channels, *sky.beam, &Channel::beam) ==
                                count(sky.channels)
                            ? side
-                           : side * 3 / 2) {}
+                           : side * 3 / 2) {
+    // Beyond this, a channel's noise depends on details that the simulation does not share.
+    constexpr double kMostAmplified = 5;
+    for (const Channel& channel : sky.channels) {
+      int ell = 2;
+      while (ell < channel.grid->lmax() && (*sky.beam)(ell) < kMostAmplified * channel.beam(ell))
+        ++ell;
+      reach.push_back(ell);
+    }
+  }
 
   double pixel_arcmin;
   int side;
   int simulated_side;
+  std::vector<double> reach;  ///< as in Model
 };
 
 /// One training run on skies that never repeat.
@@ -109,9 +119,14 @@ struct FreshRun {
     simulation.size = shape.simulated_side;
     simulation.pixel_arcmin = shape.pixel_arcmin;
     simulation.apply_gains = false;
-    Model model =
-        on(TileSet(simulation, signal.target, shape.side, shape.pixel_arcmin, options.seed),
-           simulation);
+    TrainOptions own = options;
+    const auto noisy = [](const SimulatedChannel& channel) {
+      return channel.noise.uk_arcmin > 0 || channel.polarized_noise.uk_arcmin > 0;
+    };
+    if (std::ranges::any_of(simulation.channels, noisy)) own.reach = shape.reach;
+    Model model = FreshRun{signal, own, clock, checkpoints}.on(
+        TileSet(simulation, signal.target, shape.side, shape.pixel_arcmin, options.seed),
+        simulation);
     model.instrument = instrument;
     return model;
   }
