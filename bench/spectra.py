@@ -130,6 +130,8 @@ def with_quiet_sky(args: argparse.Namespace, folder: Path, seed: int) -> Path:
     """A survey, and beside its sky.toml a quiet.toml whose maps and splits lack the noise."""
     import surveys
 
+    if (folder / "quiet.toml").exists():
+        return folder
     noisy = surveys.with_splits
     with mock.patch.object(
         surveys,
@@ -145,13 +147,15 @@ def with_quiet_sky(args: argparse.Namespace, folder: Path, seed: int) -> Path:
 def bands(args: argparse.Namespace, folder: Path) -> None:
     """Bandpowers and VARIANCE against what the same weights make of the sky without its noise."""
     for seed in range(args.first, args.first + args.seeds):
-        with_quiet_sky(args, folder, seed)
-        sky, quiet = (skysift.Sky.from_toml(folder / f"{n}.toml") for n in ("sky", "quiet"))
+        made = with_quiet_sky(
+            args, folder / "_".join([args.survey, *args.changes, f"quiet{seed}"]), seed
+        )
+        sky, quiet = (skysift.Sky.from_toml(made / f"{n}.toml") for n in ("sky", "quiet"))
         for target, name in (("cmb", "TT"), ("y", "yy")):
             out = skysift.ilc(sky, target=target)
             clean = skysift.ilc(quiet, weights=out.weights)
             found = skysift.spectra(out)
-            wanted = skysift.spectra(clean, np.load(folder / "truth.npz")[target])
+            wanted = skysift.spectra(clean, np.load(made / "truth.npz")[target])
             bins = min(len(found.ell), len(wanted.ell))
             # Both hold the same sky, so its own variance is no part of their difference.
             variance = found.error[name][:bins] ** 2 - wanted.error[name][:bins] ** 2

@@ -5,6 +5,7 @@ import pickle
 import healpy as hp
 import numpy as np
 import pytest
+from scipy import ndimage
 from astropy.io import fits
 
 import skysift as ss
@@ -80,6 +81,17 @@ def test_variance_and_noise_follow_the_closed_form():
     np.testing.assert_allclose(found.variance.mean(0)[10:-10], expected[10:-10], rtol=0.06)
     assert np.std(found.variance / expected) < 0.08
     assert np.mean(found.noise**2 / expected) == pytest.approx(1, abs=0.03)
+
+
+def test_even_noise_that_is_correlated_gives_an_even_variance():
+    rng, keys = np.random.default_rng(5), {"beam_arcmin": 1, "pixel_arcmin": 1, "unit": "uK_CMB"}
+    channels = []
+    for ghz in (90, 150):
+        halves = ndimage.gaussian_filter(rng.normal(size=(2, 256, 256)), (0, 1.5, 1.5), mode="wrap")
+        channels.append(ss.Channel(halves.mean(0), splits=list(halves), freq_ghz=ghz, **keys))
+    variance = ss.ilc(ss.Sky(channels), domain="global").variance
+    # Ten pixels square hold seven independent values, whose mean square scatters by half.
+    assert variance.std() / variance.mean() < 0.15
 
 
 def test_variance_follows_a_step_in_the_hits():
