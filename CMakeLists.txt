@@ -38,8 +38,8 @@ endfunction()
 add_library(skysift SHARED)
 add_folders(skysift core physics grid grid/harmonics sky linear methods spectral ilc simulate evaluate
                     analysis io jobs)
-# Highway reads this file once for each instruction set.
-set_source_files_properties(src/skysift/grid/harmonics/kernels.cpp
+# Highway reads these files once for each instruction set.
+set_source_files_properties(src/skysift/core/products.cpp src/skysift/grid/harmonics/kernels.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(skysift PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
                                           $<INSTALL_INTERFACE:include>)

@@ -1,11 +1,7 @@
 // Highway compiles this file, with the -inl.h headers, once for each instruction set.
 #include "skysift/grid/harmonics/kernels.h"
 
-// One target for each width of register is enough, and arrays of vectors need a known width.
-// Arm keeps HWY_NEON_WITHOUT_AES.
-#define HWY_DISABLED_TARGETS                                                                       \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE | \
-   HWY_NEON | HWY_NEON_BF16 | HWY_RVV)
+#include "skysift/core/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "skysift/grid/harmonics/kernels.cpp"
 #include <hwy/foreach_target.h>  // before highway.h
