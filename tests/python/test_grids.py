@@ -135,25 +135,55 @@ def test_a_fourier_cut_keeps_ground_pickup_out(lab, joint):
     assert joint.error(lab, clean + stripes, fourier_cut=[5, 0]) < 0.005 * rms(stripes)
 
 
+class Disc:
+    """The HEALPix pixels within half a degree of a point, in a partial file."""
+
+    def __init__(self, nside, centre):
+        self.nside = nside
+        self.pixels = hp.query_disc(nside, centre, np.radians(0.5))
+
+    def write(self, path, values):
+        pixels = fits.Column("PIXEL", "K", array=self.pixels)
+        table = fits.BinTableHDU.from_columns([pixels, fits.Column("T", "E", array=values)])
+        table.header.update(NSIDE=self.nside, ORDERING="RING", INDXSCHM="EXPLICIT")
+        table.writeto(path)
+
+    def read(self, path):
+        table = fits.getdata(path)
+        order = np.argsort(table["PIXEL"])
+        assert np.array_equal(table["PIXEL"][order], self.pixels)
+        return table["MAP"][order]
+
+
 def test_a_small_partial_map_is_not_expanded_to_the_sphere(skysift, lab):
-    nside = 4096  # 800 MB for one whole map
-    pixels = hp.query_disc(nside, hp.ang2vec(1.2, 0), np.radians(0.5))
-    cmb, thermal = np.random.default_rng(0).normal(size=(2, len(pixels)))
-
-    class Partial:
-        def write(self, path, values):
-            columns = [fits.Column("PIXEL", "K", array=pixels), fits.Column("T", "E", array=values)]
-            table = fits.BinTableHDU.from_columns(columns)
-            table.header.update(NSIDE=nside, ORDERING="RING", INDXSCHM="EXPLICIT")
-            table.writeto(path)
-
-    sky = lab.sky(Partial(), [cmb + dust(nu) * thermal for nu in GHZ], ghz=GHZ)
+    disc = Disc(4096, hp.ang2vec(1.2, 0))  # 800 MB for one whole map
+    cmb, thermal = np.random.default_rng(0).normal(size=(2, len(disc.pixels)))
+    sky = lab.sky(disc, [cmb + dust(nu) * thermal for nu in GHZ], ghz=GHZ)
     options = ("--domain", "global", "--threads", 1, *NO_DUST)
     skysift("ilc", sky, "-o", lab.output, *options, **limited(resource.RLIMIT_DATA, 600 << 20))
-    table = fits.getdata(lab.output)
-    order = np.argsort(table["PIXEL"])
-    assert np.array_equal(table["PIXEL"][order], pixels)
-    assert rms(table["MAP"][order] - cmb) < 1e-5
+    assert rms(disc.read(lab.output) - cmb) < 1e-5
+
+
+@pytest.mark.parametrize("colatitude", [1.2, 0.002])
+def test_a_small_field_matches_its_beams_in_little_memory(skysift, lab, colatitude):
+    centre = hp.ang2vec(colatitude, 0)
+    disc = Disc(8192, centre)  # whose spherical harmonics would take 2 GB for each channel
+    places = np.transpose(hp.pix2vec(disc.nside, disc.pixels))
+
+    def waves(seed, fwhm):
+        rng = np.random.default_rng(seed)
+        k = np.cross(rng.normal(0, 2000, (100, 3)), centre)
+        beam = gaussian_beam(fwhm, np.linalg.norm(k, axis=1))
+        return np.cos(places @ k.T + rng.uniform(0, 7, 100)) @ beam
+
+    widths = (2.5, 1.5)
+    maps = [waves(0, w) + dust(nu) * waves(1, w) for nu, w in zip(GHZ, widths, strict=True)]
+    sky = lab.sky(disc, maps, ghz=GHZ, fwhm=widths, beam_arcmin=3)
+    options = ("--threads", 1, *NO_DUST)
+    skysift("ilc", sky, "-o", lab.output, *options, **limited(resource.RLIMIT_DATA, 200 << 20))
+    inside = places @ centre > np.cos(np.radians(0.35))
+    expected = waves(0, 3)
+    assert rms((disc.read(lab.output) - expected)[inside]) < 0.005 * rms(expected)
 
 
 def test_flat_images_must_share_their_pixels_and_place(lab):

@@ -257,6 +257,18 @@ def test_the_covariance_may_come_from_a_simulation(lab, cmb, maps):
     assert rms(found - cmb) < 2
 
 
+def test_a_simulation_takes_the_gaps_of_the_data_and_may_have_no_others(lab, maps):
+    seen = GRID.latitude > 0
+    simulated = np.array(foregrounds(GRID, noise=5, seed=50))
+    sky = lab.sky(GRID, np.where(seen, maps, np.nan))
+    spoilt = lab.sky(GRID, np.where(seen, simulated, simulated[::-1]), "spoilt")
+    found = lab.ilc(sky, *PLAIN, "--covariance-from", spoilt)
+    expected = textbook_weights(np.cov(simulated[:, seen]), ONES) @ maps
+    assert rms((found - expected)[seen]) < 0.01
+    smaller = lab.sky(GRID, np.where(GRID.latitude > 30, simulated, np.nan), "smaller")
+    assert "the simulation must cover the data" in lab.refusal(sky, "--covariance-from", smaller)
+
+
 @pytest.mark.parametrize("domain", ["global", "needlet"])
 def test_a_stated_gain_error_does_not_inflate_the_weights(lab, cmb, maps, domain):
     assert rms(lab.ilc(lab.sky(GRID, maps, lmax=GRID.lmax), "--domain", domain) - cmb) < 3

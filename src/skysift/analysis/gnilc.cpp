@@ -167,8 +167,7 @@ class Sifter {
     };
     const Vector used = plan_.scale.col(j);
     const BandMaps band = own(cache.maps(j, used));
-    const double density = modes_in(plan_.windows[j], *stack.basis) /
-                           (stack.grid->curved() ? 4 * kPi : stack.grid->area());
+    const double density = modes_in(plan_.windows[j], *stack.basis) / stack.basis->area;
     const double sigma = subspace_sigma(density, stack.grid->area(), used.head(n).count());
     const Rings cells = band.grid->cells(std::max(std::min(sigma, 0.4), band.grid->pixel_size()));
     const Map weight = observed.on(*band.grid);

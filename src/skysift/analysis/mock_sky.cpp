@@ -18,7 +18,7 @@ Sky as_worked(Sky sky, const Solution& solution) {
   for (Channel& channel : sky.channels) channel.splits.clear();
   impose(solution.preparation, sky, options.field);
   const GridPtr output = sky.finest().grid;
-  if (options.field == Field::kT && !solution.preparation.version_1)
+  if (options.field == Field::kT && solution.preparation.steps.flat_strips)
     unroll_strip(sky, 1 + count(options.deproject));
   for (Channel& channel : sky.channels) {
     if (!channel.hits || channel.grid->curved() == output->curved()) continue;

@@ -46,9 +46,10 @@ inline Eigen::Map<const Eigen::ArrayXf> array(MapView map) { return {map.data(),
 
 }  // namespace skysift
 
-/// Compiles a hot loop for AVX2 as well as for the baseline, chosen when the program loads.
+/// Compiles a hot loop for AVX-512 and AVX2 as well as for the baseline, chosen when the program
+/// loads.
 #if defined(__x86_64__) && defined(__linux__) && !defined(__clang__)
-#define SKYSIFT_HOT __attribute__((target_clones("arch=x86-64-v3", "default")))
+#define SKYSIFT_HOT __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define SKYSIFT_HOT
 #endif

@@ -3,48 +3,57 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "skysift/core/parallel.h"
 
 namespace skysift {
 namespace {
 
-/// Calls `work(ring, i)` for every pixel, in parallel over rings.
-template <class Work>
-void for_each_pixel(const Rings& pixels, Work work) {
-  parallel_for(count(pixels.rings()), [&](Index row) {
-    const Ring& ring = pixels.rings()[row];
-    for (int i = 0; i < ring.count; ++i) work(ring, i);
-  });
+/// The rings of pixels that fall in each row of cells.
+std::vector<std::vector<const Ring*>> rings_by_row(const Rings& pixels, const Rings& cells) {
+  std::vector<std::vector<const Ring*>> members(cells.rings().size());
+  for (const Ring& ring : pixels.rings())
+    members[std::lround(cells.row_position(ring.y))].push_back(&ring);
+  return members;
 }
 
-/// One Jacobi step towards Laplace's equation in the holes.
-void relax(const Rings& pixels, MapView original, Map& map) {
-  const Map before = map;
-  for_each_pixel(pixels, [&](const Ring& ring, int i) {
-    if (!std::isnan(original[ring.first + i])) return;
-    float sum = before[ring.pixel(i - 1)] + before[ring.pixel(i + 1)] + before[ring.first + i];
-    const Index row = &ring - pixels.rings().data();
-    for (const Index step : {-1, 1}) {
-      const Ring& next =
-          pixels.rings()[std::clamp<Index>(row + step, 0, count(pixels.rings()) - 1)];
-      const double along = next.position(ring.x0 + i * ring.dx);
-      const int left = round_down(along);
-      const auto t = static_cast<float>(along - left);
-      sum += (1 - t) * before[next.pixel(left)] + t * before[next.pixel(left + 1)];
+struct Tally {
+  double sum = 0;
+  double pixels = 0;
+
+  void add(float value) {
+    if (std::isnan(value)) return;
+    sum += value;
+    pixels += 1;
+  }
+};
+
+/// Adds a ring's values to its row's cells. The position advances in fixed point, and is found anew
+/// at the row's ends and on a border between cells, where rounding must decide as in `visit_runs`.
+void tally_ring(const Ring& ring, const float* values, const Ring& coarse, Tally* cells) {
+  constexpr int kBits = 40;
+  constexpr int64_t kOne = int64_t{1} << kBits;
+  constexpr int64_t kBorder = kOne >> 20;
+  const int64_t step = std::llround(ring.dx / coarse.dx * kOne);
+  const auto end = static_cast<uint64_t>(coarse.count * kOne);
+  for (int i = 0; i < ring.count;) {
+    const double along = coarse.position(ring.x0 + i * ring.dx) + 0.5;
+    cells[coarse.pixel(round_down(along)) - coarse.first].add(values[i++]);
+    for (int64_t at = static_cast<int64_t>(along * kOne) + step;
+         i < ring.count && static_cast<uint64_t>(at) < end &&
+         ((at + kBorder) & (kOne - 1)) > 2 * kBorder;
+         at += step) {
+      cells[at >> kBits].add(values[i++]);
     }
-    map[ring.first + i] = sum / 5;
-  });
+  }
 }
 
 }  // namespace
 
 void visit_runs(const Rings& pixels, const Rings& cells,
                 const std::function<void(Index, const Ring&, Index, Index)>& visit) {
-  std::vector<std::vector<const Ring*>> members(cells.rings().size());
-  for (const Ring& ring : pixels.rings()) {
-    members[std::lround(cells.row_position(ring.y))].push_back(&ring);
-  }
+  const auto members = rings_by_row(pixels, cells);
   parallel_for(count(members), [&](Index row) {
     const Ring& coarse = cells.rings()[row];
     for (const Ring* ring : members[row]) {
@@ -63,46 +72,91 @@ void visit_runs(const Rings& pixels, const Rings& cells,
 }
 
 Map bin(const Rings& pixels, MapView map, const Rings& cells) {
-  std::vector<double> sums(cells.size());
+  const auto members = rings_by_row(pixels, cells);
   Map result(cells.size());
-  visit_runs(pixels, cells, [&](Index cell, const Ring&, Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      if (std::isnan(map[i])) continue;
-      sums[cell] += map[i];
-      result[cell] += 1;
+  parallel_for(count(members), [&](Index row) {
+    const Ring& coarse = cells.rings()[row];
+    std::vector<Tally> tallies(coarse.count);
+    for (const Ring* ring : members[row])
+      tally_ring(*ring, &map[ring->first], coarse, tallies.data());
+    for (int i = 0; i < coarse.count; ++i) {
+      const auto [sum, held] = tallies[i];
+      result[coarse.first + i] = held > 0 ? static_cast<float>(sum / held) : kNoData;
     }
   });
-  for (Index cell = 0; cell < cells.size(); ++cell) {
-    result[cell] = result[cell] > 0 ? static_cast<float>(sums[cell] / result[cell]) : kNoData;
-  }
   return result;
+}
+
+SKYSIFT_HOT void add_along(const Ring& from, MapView map, const Ring& ring, int begin, int end,
+                           float share, float* __restrict out) {
+  const double step = ring.dx / from.dx;
+  // Where the rows' pixels are alike, or those of `from` far wider, a stretch needs no gathering.
+  const int stride = step > 0.5 ? 1 : 0;
+  const double drift = step - stride;
+  const bool steady = std::abs(drift) < 0.1;
+  const auto pace = static_cast<float>(steady ? drift : step);
+  const double per_pace = 1 / std::max(std::abs(steady ? drift : step), 1e-12);
+  for (int i = begin, length = 0; i < end; i += length, out += length) {
+    const double along = from.position(ring.x0 + i * ring.dx);
+    const int left = round_down(along);
+    const auto t = static_cast<float>(along - left);
+    const bool inside = left >= 0 && left + 1 < from.count;
+    const auto pixels_in = [&](double room, int most) {
+      return 1 + static_cast<int>(std::clamp<double>(room * per_pace, 0, most - 1));
+    };
+    length = steady ? pixels_in((drift > 0 ? 1 - t : t) + 1e-6, end - i) : 1;
+    if (steady && stride == 1 && inside) {
+      length = std::min(length, from.count - 1 - left);
+      const float* near = &map[from.first + left];
+      for (int k = 0; k < length; ++k)
+        out[k] += share * (near[k] + (t + static_cast<float>(k) * pace) * (near[k + 1] - near[k]));
+    } else if (!steady && along > 0.01 && along < from.count - 1.01) {
+      constexpr int kLongest = 128;  // over which single precision holds the position
+      length = pixels_in((step > 0 ? from.count - 1 - along : along) - 0.01,
+                         std::min(kLongest, end - i));
+      const int lowest = round_down(std::min(along, along + (length - 1) * step));
+      const auto start = static_cast<float>(along - lowest);
+      const float* near = &map[from.first + lowest];
+      for (int k = 0; k < length; ++k) {
+        const float at = start + static_cast<float>(k) * pace;
+        const int j = static_cast<int>(at);
+        out[k] += share * (near[j] + (at - static_cast<float>(j)) * (near[j + 1] - near[j]));
+      }
+    } else {
+      if (stride == 1) length = 1;
+      const float a = map[from.pixel(left)];
+      const float b = map[from.pixel(left + 1)];
+      for (int k = 0; k < length; ++k)
+        out[k] += share * (a + (t + static_cast<float>(k) * pace) * (b - a));
+    }
+  }
+}
+
+void add_spread(const Rings& cells, MapView map, const Ring& ring, int begin, int end, float* out) {
+  const double row = cells.row_position(ring.y);
+  const int above = static_cast<int>(row);
+  for (const int j : {above, above + 1}) {
+    const auto share = static_cast<float>(1 - std::abs(row - j));
+    if (share > 0) add_along(cells.rings()[j], map, ring, begin, end, share, out);
+  }
 }
 
 Eigen::MatrixXf spread(const Rings& cells, const Eigen::Ref<const Eigen::MatrixXf>& values,
                        const Ring& ring) {
-  const Index maps = values.rows();
-  Eigen::MatrixXf result = Eigen::MatrixXf::Zero(maps, ring.count);
   const double row = cells.row_position(ring.y);
-  const int above = static_cast<int>(row);
-  for (const int j : {above, above + 1}) {
-    const double share = 1 - std::abs(row - j);
+  Eigen::MatrixXf result = Eigen::MatrixXf::Zero(ring.count, values.rows());
+  for (const int j : {static_cast<int>(row), static_cast<int>(row) + 1}) {
+    const auto share = static_cast<float>(1 - std::abs(row - j));
     if (share <= 0) continue;
-    const Ring& coarse = cells.rings()[j];
-    const double step = ring.dx / coarse.dx;
-    for (int i = 0; i < ring.count;) {  // over runs between two cells' centres
-      const double along = coarse.position(ring.x0 + i * ring.dx);
-      const int left = round_down(along);
-      const float* a = values.col(coarse.pixel(left)).data();
-      const float* b = values.col(coarse.pixel(left + 1)).data();
-      for (double t = along - left; i < ring.count && t >= 0 && t <= 1; t += step, ++i) {
-        const auto of_a = static_cast<float>(share * (1 - t));
-        const auto of_b = static_cast<float>(share * t);
-        float* out = result.col(i).data();
-        for (Index k = 0; k < maps; ++k) out[k] += of_a * a[k] + of_b * b[k];
-      }
+    Ring coarse = cells.rings()[j];
+    const Eigen::MatrixXf own =
+        values.middleCols(std::exchange(coarse.first, 0), coarse.count).transpose();
+    for (Index i = 0; i < values.rows(); ++i) {
+      add_along(coarse, {own.col(i).data(), static_cast<size_t>(coarse.count)}, ring, 0, ring.count,
+                share, result.col(i).data());
     }
   }
-  return result;
+  return result.transpose();
 }
 
 Map regrid_nearest(const Rings& from, MapView map, const Rings& to, float outside) {
@@ -149,39 +203,6 @@ Map Pyramid::on(const Rings& to) const {
     if (cells.pixel_size() < 1.1 * to.pixel_size()) return regrid_nearest(cells, means, to, 0);
   }
   return regrid_nearest(*pixels_, mask_, to, 0);
-}
-
-SKYSIFT_HOT bool has_holes(MapView map) {
-  constexpr size_t kChunk = 4096;  // counting vectorises, where stopping at the first does not
-  for (size_t begin = 0; begin < map.size(); begin += kChunk) {
-    int holes = 0;
-    for (const float value : map.subspan(begin, std::min(kChunk, map.size() - begin)))
-      holes += std::isnan(value) ? 1 : 0;
-    if (holes > 0) return true;
-  }
-  return false;
-}
-
-void fill_holes(const Rings& pixels, Map& map) {
-  if (!has_holes(map)) return;
-  const Map original = map;
-  const Rings cells = pixels.cells(2 * pixels.pixel_size());
-  if (3 * cells.size() > 2 * pixels.size()) {  // the coarsest level
-    const auto known = !array(original).isNaN();
-    const float sum = known.select(array(original), 0).sum();
-    array(map) = known.select(array(original), sum / std::max<float>(1, known.count()));
-    return;
-  }
-  Map coarse = bin(pixels, map, cells);
-  fill_holes(cells, coarse);
-  const auto values = Eigen::MatrixXf::Map(coarse.data(), 1, cells.size());
-  parallel_for(count(pixels.rings()), [&](Index row) {
-    const Ring& ring = pixels.rings()[row];
-    auto part = array(map).segment(ring.first, ring.count);
-    if (!part.isNaN().any()) return;
-    part = part.isNaN().select(spread(cells, values, ring).transpose().array(), part);
-  });
-  for (int sweep = 0; sweep < 4; ++sweep) relax(pixels, original, map);
 }
 
 }  // namespace skysift

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "skysift/grid/rings.h"
+#include "skysift/grid/holes.h"
 
 namespace skysift {
 
@@ -15,8 +15,16 @@ void visit_runs(const Rings& pixels, const Rings& cells,
 /// The mean of the finite pixels in each cell; NaN where there are none.
 Map bin(const Rings& pixels, MapView map, const Rings& cells);
 
-/// Interpolates maps on `cells` linearly to the pixels of `ring`. `values` has a column for each
-/// cell and a row for each map; so has the result, with a column for each pixel.
+/// Interpolates one row of a map linearly to the pixels `begin` to `end` of another ring, and adds
+/// `share` of that to `out`, which starts at `begin`.
+void add_along(const Ring& from, MapView map, const Ring& ring, int begin, int end, float share,
+               float* out);
+
+/// The same from the rows of `cells` on either side of the ring.
+void add_spread(const Rings& cells, MapView map, const Ring& ring, int begin, int end, float* out);
+
+/// The same for several maps and a whole ring. `values` has a column for each cell and a row for
+/// each map; so has the result, with a column for each pixel.
 Eigen::MatrixXf spread(const Rings& cells, const Eigen::Ref<const Eigen::MatrixXf>& values,
                        const Ring& ring);
 
@@ -41,11 +49,5 @@ class Pyramid {
 
 /// The value of the pixel of `from` that holds each pixel of `to`; `outside` where none does.
 Map regrid_nearest(const Rings& from, MapView map, const Rings& to, float outside);
-
-/// Replaces NaN by a smooth continuation of the values around: a multigrid solution of Laplace's
-/// equation. It is linear in the map, so channels with the same holes keep their spectra.
-void fill_holes(const Rings& pixels, Map& map);
-
-bool has_holes(MapView map);
 
 }  // namespace skysift

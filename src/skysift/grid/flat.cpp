@@ -60,6 +60,7 @@ BasisPtr FlatGrid::basis(int lmax) const {
   basis->lmax = lmax;
   basis->rows = rows();
   basis->columns = columns();
+  basis->area = area();
   basis->density.resize(lmax + 1);
   for (int y = 0; y < rows(); ++y) {
     for (int x = 0; x < columns(); ++x) {

@@ -25,6 +25,7 @@ struct Basis {
   int lmax = 0;
   int rows = 0;  ///< on a plane, with `columns`: the shape of the array of cosines
   int columns = 0;
+  double area = 4 * kPi;       ///< of the sphere or plane that the modes fill
   std::vector<int32_t> ell;    ///< above lmax for modes that are not used
   std::vector<uint8_t> wedge;  ///< the direction of the wave, in 256 parts of equally many modes
 

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <complex>
+
+#include "skysift/grid/discs.h"
 
 namespace skysift {
 namespace {
@@ -102,43 +103,9 @@ Stencil Rings::stencil(Point point) const {
 
 void Rings::visit_disc(Point centre, double radius,
                        const std::function<void(Index, double)>& visit) const {
-  const double one_end = row_position(centre.y - radius);
-  const double other_end = row_position(centre.y + radius);
-  const int last = round_down(std::max(one_end, other_end));
-  for (int row = round_down(std::min(one_end, other_end)); row <= last; ++row) {
-    const Ring& ring = rings_[row];
-    if (std::abs(ring.y - centre.y) > radius) continue;
-    double half_width = std::sqrt(square(radius) - square(ring.y - centre.y));
-    if (curved_) {
-      const double cosine =
-          (std::cos(std::min(radius, kPi)) - std::cos(ring.y) * std::cos(centre.y)) /
-          std::max(1e-12, std::sin(ring.y) * std::sin(centre.y));
-      half_width = std::acos(std::clamp(cosine, -1.0, 1.0));
-    }
-    const double middle = ring.position(centre.x);
-    int begin = -round_down(half_width / std::abs(ring.dx) - middle);
-    int end = round_down(middle + half_width / std::abs(ring.dx)) + 1;
-    if (ring.closed()) {
-      end = std::min(end, begin + ring.count);
-    } else {
-      begin = std::max(begin, 0);
-      end = std::min(end, ring.count);
-    }
-    if (!curved_) {
-      for (int i = begin; i < end; ++i)
-        visit(ring.pixel(i), distance(centre, {ring.y, ring.x0 + i * ring.dx}));
-      continue;
-    }
-    // The haversine formula, with the half-angle turned from pixel to pixel.
-    const double along = square(std::sin((ring.y - centre.y) / 2));
-    const double sines = std::sin(ring.y) * std::sin(centre.y);
-    const std::complex<double> turn = std::polar(1.0, ring.dx / 2);
-    std::complex<double> half = std::polar(1.0, (ring.x0 + begin * ring.dx - centre.x) / 2);
-    for (int i = begin; i < end; ++i, half *= turn) {
-      const double haversine = along + sines * square(half.imag());
-      visit(ring.pixel(i), 2 * std::asin(std::sqrt(std::clamp(haversine, 0.0, 1.0))));
-    }
-  }
+  Discs(*this, centre.y, radius).visit(centre.x, [&](Index pixel, double haversine) {
+    visit(pixel, from_haversine(*this, haversine));
+  });
 }
 
 Rings Rings::cells(double side) const {

@@ -4,6 +4,7 @@
 #include <healpix_cxx/healpix_base.h>
 
 #include <Eigen/QR>
+#include <bit>
 #include <map>
 #include <mutex>
 
@@ -110,6 +111,17 @@ const Eigen::ArrayXd& car_weights(int n, bool on_poles) {
   return weights;
 }
 
+/// The pixels that a ring needs for multipoles below `rows`. Orders past ell sin(theta) die fast,
+/// so long rings, which fill memory, shorten towards the poles. They take only a few lengths, since
+/// each needs a plan of FFTW's.
+int ring_length(int rows, double sine) {
+  constexpr double kLong = 2560;
+  const int longest = 2 * fast_length(rows);
+  const double needed = std::max({kLong, longest / 4.0, 2 * (rows * sine + 4 * std::cbrt(rows))});
+  const int unit = static_cast<int>(std::bit_floor(static_cast<unsigned>(needed))) / 4;
+  return std::min(longest, unit * static_cast<int>(std::ceil(needed / unit)));
+}
+
 }  // namespace
 
 Box Box::grown(double margin) const {
@@ -170,9 +182,9 @@ GridPtr SphereGrid::coarsened(int lmax) const {
   // Gauss-Legendre rings are exact with half of HEALPix's rings. The few extra ones hold the
   // product of a band with smooth weights.
   const int rows = lmax + 1 + std::min(32, lmax / 4 + 4);
-  const int columns = 2 * fast_length(rows);
   std::vector<Ring> rings;
   for (const Node& node : gauss_legendre(rows)) {
+    const int columns = ring_length(rows, std::sqrt(1 - square(node.x)));
     const double dx = 2 * kPi / columns;
     rings.push_back({std::acos(node.x), 0, dx, columns, columns, node.weight * dx});
   }

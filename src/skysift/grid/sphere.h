@@ -37,6 +37,9 @@ class SphereGrid : public Grid {
 
   int nside() const { return scheme_->nside; }
 
+  const std::shared_ptr<const Scheme>& scheme() const { return scheme_; }
+  const std::optional<Box>& box() const { return box_; }
+
   /// The same scheme over another part of the sky.
   std::shared_ptr<const SphereGrid> over(std::optional<Box> box) const;
 

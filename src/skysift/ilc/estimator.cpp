@@ -1,11 +1,14 @@
 #include "skysift/ilc/estimator.h"
 
+#include <deque>
+
 #include "skysift/ilc/checks.h"
 #include "skysift/ilc/splits.h"
 #include "skysift/methods/fourier_cut.h"
 #include "skysift/methods/peaks.h"
 #include "skysift/methods/sources.h"
 #include "skysift/methods/tracing.h"
+#include "skysift/sky/purify.h"
 
 namespace skysift {
 namespace {
@@ -41,9 +44,17 @@ Json findings_of(const Plan& plan, const std::vector<BandWeights>& weights) {
   return {{"domain", name_of(plan.options.domain)}, {"bands", bands}};
 }
 
+/// A copy of a leaky stack to fit weights to. What E leaks into the largest scales would mislead a
+/// fit, but a few rounds remove enough of it.
+Stack nearly_pure(Stack stack) {
+  constexpr int kRounds = 4;
+  purify(stack, stack.modes, kRounds);
+  return stack;
+}
+
 }  // namespace
 
-Estimator::Estimator(Sky sky, IlcOptions options, const Sky* simulation) {
+Estimator::Estimator(Sky sky, IlcOptions options, const Sky* simulation, Purify purify) {
   if (simulation != nullptr && options.cross_splits)
     refuse("take the covariance from splits or from a simulation, not both");
   resolve_defaults(sky, options);
@@ -51,6 +62,8 @@ Estimator::Estimator(Sky sky, IlcOptions options, const Sky* simulation) {
   if (options.chooses_strengths()) check_choosable(sky, options, simulation != nullptr);
   solution_.options = options;
   solution_.preparation = prepare(sky, options.field, !options.textbook);
+  if (options.domain == Domain::kNeedlet && !options.textbook)
+    solution_.preparation.purify = purify;
   for (const Channel& channel : sky.channels) {
     if (!channel.is_template) solution_.bandpasses.push_back(channel.bandpass);
     if (options.cross_splits && channel.splits.size() != 2)
@@ -72,6 +85,8 @@ Estimator::Estimator(Sky sky, IlcOptions options, const Sky* simulation) {
     other.check(options.field);
     require_instrument(describe_instrument(other), describe_instrument(sky),
                        {"freq_ghz", "grid", "channel_beam_arcmin"}, "the simulation");
+    within("the simulation must cover the data",
+           [&] { impose(solution_.preparation, other, options.field); });
   } else if (has_splits && (options.uses(Stage::kModel) || options.chooses_strengths())) {
     noise = from_splits(sky, options.field, true);
   }
@@ -109,10 +124,14 @@ void Estimator::add_sources() {
 }
 
 Fit Estimator::fit_field(const Plan& plan, int field) {
-  const Stack& stack = sky_->stacks()[field];
-  Evidence evidence{{}, noise_ ? &noise_->stacks()[field] : nullptr};
-  for (const auto& [other, sign] : terms_)
-    evidence.terms.push_back({&other->stacks()[field], sign});
+  std::deque<Stack> purified;
+  const auto to_fit = [&](const PreparedSky& sky) -> const Stack& {
+    const Stack& own = sky.stacks()[field];
+    return own.leaky ? purified.emplace_back(nearly_pure(own)) : own;
+  };
+  const Stack& stack = terms_.empty() ? to_fit(*sky_) : sky_->stacks()[field];
+  Evidence evidence{{}, noise_ ? &to_fit(*noise_) : nullptr};
+  for (const auto& [other, sign] : terms_) evidence.terms.push_back({&to_fit(*other), sign});
   std::optional<Stack> calm;
   if (terms_.empty()) {
     calm = without_peaks(plan, stack, solution_.sources ? solution_.sources->gate : MapView());

@@ -10,8 +10,10 @@ namespace skysift {
 /// Runs the stages of a fit on one sky. It only fits: the sky applies the solution.
 class Estimator {
  public:
-  /// With `simulation`, the covariances come from that sky instead.
-  Estimator(Sky sky, IlcOptions options, const Sky* simulation = nullptr);
+  /// With `simulation`, the covariances come from that sky instead. `purify` matters only to the
+  /// default needlet ILC of B; any other purifies the channels.
+  Estimator(Sky sky, IlcOptions options, const Sky* simulation = nullptr,
+            Purify purify = Purify::kChannels);
 
   /// The sky, ready for the solution. A network's estimate may be added to it before the fit.
   PreparedSky& sky() { return *sky_; }

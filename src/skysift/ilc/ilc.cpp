@@ -33,20 +33,25 @@ std::vector<Estimate> with_splits(std::vector<Applied> wholes, std::span<const S
 std::vector<Separation> separate(Sky sky, const IlcOptions& options,
                                  const std::vector<std::vector<Deprojection>>& scan,
                                  const Sky* simulation) {
+  Progress progress(scan.size() > 1 ? "scanning" : "separating");
+  progress.update(0, "preparing the sky");
   Splits splits(sky, options.field);
-  std::optional<Estimator> estimator(std::in_place, std::move(sky), options, simulation);
+  // Preparing, fitting and applying take about as long as each other. Splits repeat all but the
+  // fit.
+  const double stages = 1 + 2 * count(scan) + (splits.empty() ? 0 : 1 + count(scan));
+  double done = 0;
+  std::optional<Estimator> estimator(std::in_place, std::move(sky), options, simulation,
+                                     Purify::kSum);
   std::vector<Solution> solutions;
   std::vector<Applied> wholes;
-  std::optional<Progress> progress;
-  if (scan.size() > 1) progress.emplace("scanning");
   for (const std::vector<Deprojection>& deprojections : scan) {
-    if (progress) {
-      progress->update(1.0 * count(solutions) / count(scan));
-      estimator->deproject(deprojections);
-    }
+    progress.update(++done / stages);
+    if (scan.size() > 1) estimator->deproject(deprojections);
     solutions.push_back(estimator->fit());
+    progress.update(++done / stages);
     wholes.push_back(splits.applied(estimator->sky().apply(solutions.back()), estimator->sky()));
   }
+  progress.update(++done / stages, "the splits");
   std::unique_ptr<PreparedSky> first = splits.only_noise() ? estimator->take_noise() : nullptr;
   estimator.reset();
   std::vector<Estimate> estimates =
@@ -72,12 +77,17 @@ std::vector<Separation> ilc_scan(Sky sky, IlcOptions options,
 }
 
 Estimate Replay::apply(Sky sky) const {
+  Progress progress("separating");
+  progress.update(0, "preparing the sky");
   Splits splits(sky, solution_.options.field);
+  const double stages = splits.empty() ? 2 : 4;
   std::vector<Applied> whole;
   {
     PreparedSky prepared(std::move(sky), solution_);
+    progress.update(1 / stages);
     whole.push_back(splits.applied(prepared.apply(solution_), prepared));
   }
+  progress.update(2 / stages, "the splits");
   return std::move(with_splits(std::move(whole), {&solution_, 1}, splits)[0]);
 }
 

@@ -245,8 +245,7 @@ Map brightness_of(const Stack& b, const std::vector<Modes>& e_modes, const Indic
 std::vector<Map> splits_less(const Matrix& weights, const Estimate& estimate, const Stack& whole,
                              const std::vector<Stack>& differences) {
   const auto nulled = [&](const Stack& stack) {
-    return on_output(stack.grid->to_map(combine_multipoles(stack, weights), *stack.basis), stack,
-                     estimate);
+    return on_output(stack.to_map(combine_multipoles(stack, weights)), stack, estimate);
   };
   std::vector<Map> maps(differences.size());
   std::ranges::transform(differences, maps.begin(), nulled);

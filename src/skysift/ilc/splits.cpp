@@ -112,6 +112,7 @@ Map laid_on(const Sky& sky, const std::optional<Layer>& layer, float outside) {
 }  // namespace
 
 Map mask_of(const Estimate& estimate, const Sky& sky) {
+  if (!sky.mask && !sky.inpaint && !has_holes(estimate.maps[0])) return {};
   Map mask = laid_on(sky, sky.mask, 0);
   mask.resize(estimate.grid->size(), 1);
   array(mask) = array(estimate.maps[0]).isNaN().select(0, array(mask).max(0).min(1));

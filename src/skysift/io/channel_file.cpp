@@ -62,6 +62,24 @@ struct PolarizationKeys {
   std::optional<bool> iau;
 };
 
+/// What a channel says of how to read its maps, and of those that go with them.
+struct MapKeys {
+  explicit MapKeys(Settings& settings)
+      : convention(settings),
+        splits(settings.get<std::vector<Path>>("splits").value_or(std::vector<Path>())) {
+    if (splits.size() == 1 || splits.size() > kMaxSplits)
+      refuse("{}: splits names two files or more, up to {}", settings.where(), kMaxSplits);
+    const auto own_file = settings.require<Path>("file");
+    mask = LayerFile::named(settings, "mask", LayerFile::Kind::kMask, own_file);
+    hits = LayerFile::named(settings, "hits", LayerFile::Kind::kHits, own_file);
+  }
+
+  PolarizationKeys convention;
+  std::vector<Path> splits;
+  std::optional<LayerFile> mask;
+  std::optional<LayerFile> hits;
+};
+
 Stokes read_stokes(const MapFile& file, const std::vector<int>& chosen,
                    const PolarizationKeys& keys) {
   Map first = file.read(chosen[0]);
@@ -91,13 +109,16 @@ double level_of(const Channel& channel, Field field) {
     if (!std::isnan(map[i]) && map[i] != 0) values.push_back(map[i]);
   }
   if (values.size() < 100) return 0;
-  std::ranges::sort(values);
-  return (values[3 * values.size() / 4] - values[values.size() / 4]) * channel.to_uk;
+  const auto ranked = [&](size_t rank) {
+    std::ranges::nth_element(values, values.begin() + static_cast<Index>(rank));
+    return values[rank];
+  };
+  return (ranked(3 * values.size() / 4) - ranked(values.size() / 4)) * channel.to_uk;
 }
 
 }  // namespace
 
-Channel read_channel(Settings& settings, const MapFile& file, Field field, Reading reading) {
+Channel read_channel(Settings& settings, const MapFile& file, Field field) {
   Channel channel;
   channel.is_template = settings.get<bool>("template").value_or(false);
   if (!channel.is_template || settings.has("freq_ghz") || settings.has("bandpass") ||
@@ -128,14 +149,15 @@ Channel read_channel(Settings& settings, const MapFile& file, Field field, Readi
              settings.where());
     channel.to_uk = within(settings.where(), [&] { return to_uk_cmb(unit, channel.bandpass); });
   }
-  const PolarizationKeys convention(settings);
-  const auto splits = settings.get<std::vector<Path>>("splits").value_or(std::vector<Path>());
-  if (splits.size() == 1 || splits.size() > kMaxSplits)
-    refuse("{}: splits names two files or more, up to {}", settings.where(), kMaxSplits);
-  const auto own_file = settings.require<Path>("file");
-  const auto mask = LayerFile::named(settings, "mask", LayerFile::Kind::kMask, own_file);
-  const auto hits = LayerFile::named(settings, "hits", LayerFile::Kind::kHits, own_file);
-  if (reading == Reading::kHeaders) return channel;
+  const MapKeys checked(settings);
+  return channel;
+}
+
+void read_maps(Settings& settings, const MapFile& file, Field field, Reading reading,
+               Channel& channel) {
+  const MapKeys keys(settings);
+  const auto& [convention, splits, mask, hits] = keys;
+  const std::vector<int> chosen = choose_maps(settings, file, field);
   channel.mask = read_own_layer(mask, file, channel.frame);
   channel.hits = read_own_layer(hits, file, channel.frame);
   channel.maps = within(settings.where(), [&] { return read_stokes(file, chosen, convention); });
@@ -158,7 +180,6 @@ Channel read_channel(Settings& settings, const MapFile& file, Field field, Readi
     channel.splits.push_back(
         within(path.string(), [&] { return read_stokes(split, own, convention); }));
   }
-  return channel;
 }
 
 void check_footprint(const Layer& layer) {

@@ -14,8 +14,12 @@ enum class Reading {
 
 inline constexpr int kMaxSplits = 16;
 
-/// Reads one [[channel]] of a sky. `file` is the one that it names.
-Channel read_channel(Settings& settings, const MapFile& file, Field field, Reading reading);
+/// Reads one [[channel]] of a sky, but not yet its maps. `file` is the one that it names.
+Channel read_channel(Settings& settings, const MapFile& file, Field field);
+
+/// Reads that channel's maps, splits, mask and hits. Threads may each read one channel at once.
+void read_maps(Settings& settings, const MapFile& file, Field field, Reading reading,
+               Channel& channel);
 
 /// Refuses a channel's mask or hits if they are negative, or leave it no data.
 void check_footprint(const Layer& layer);

@@ -2,6 +2,7 @@
 
 #include "skysift/core/memory.h"
 #include "skysift/core/parallel.h"
+#include "skysift/grid/blank.h"
 #include "skysift/grid/sphere.h"
 #include "skysift/io/map_source.h"
 
@@ -118,7 +119,10 @@ class HealpixTable : public MapSource {
     const Index repeat = std::max<Index>(1, length(column) / rows_);
     int type = 0;
     fits->call(fits_get_coltypell, column, &type, nullptr, nullptr);
-    std::vector<T> values(size);
+    std::vector<T> values;
+    values.reserve(size);
+    prefer_huge_pages(values.data(), size * sizeof(T));
+    values.resize(size);
     // Only integer columns have a null value (TNULL) to look for.
     T null = std::numeric_limits<T>::quiet_NaN();
     int any_null = 0;

@@ -29,6 +29,13 @@ Map solve_for_stokes(const std::vector<Map>& weights, std::vector<Map> products,
   return std::move(products[wanted]);
 }
 
+SKYSIFT_HOT void mark_unseen(Map& map) {
+  for (float& value : map) {
+    const float below = value < 1e30F ? value : kNoData;  // in two steps, which vectorise
+    value = value >= kUnseenBelow ? below : kNoData;
+  }
+}
+
 }  // namespace
 
 char stokes_of(const std::string& name) {
@@ -143,7 +150,7 @@ Map MapFile::stored(int index) const {
   const auto [source, own] = locate(index);
   source->select();
   Map map = source->read(own);
-  for (float& value : map) value = value >= kUnseenBelow && value < 1e30F ? value : kNoData;
+  mark_unseen(map);
   return map;
 }
 

@@ -7,6 +7,7 @@
 #include "skysift/io/pyilc_file.h"
 #include "skysift/physics/units.h"
 #include "skysift/sky/gather.h"
+#include "skysift/sky/strip.h"
 
 namespace skysift {
 namespace {

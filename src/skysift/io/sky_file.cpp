@@ -1,9 +1,10 @@
 #include "skysift/io/sky_file.h"
 
+#include "skysift/core/log.h"
 #include "skysift/core/memory.h"
-#include "skysift/grid/flat.h"
+#include "skysift/core/parallel.h"
 #include "skysift/io/layer_file.h"
-#include "skysift/sky/gather.h"
+#include "skysift/sky/strip.h"
 
 namespace skysift {
 namespace {
@@ -29,40 +30,6 @@ BandChoice read_bands(Settings& settings) {
 }
 
 }  // namespace
-
-void flatten_small_car(Sky& sky) {
-  const GridPtr car = sky.finest().grid;
-  const auto& rings = car->rings();
-  const Ring& middle = rings[rings.size() / 2];
-  const auto [narrow, wide] =
-      std::minmax({std::sin(rings.front().y), std::sin(rings.back().y), std::sin(middle.y)});
-  if (car->pixelisation() != Pixelisation::kCylindrical || wide > 1.04 * narrow ||
-      middle.count * std::abs(middle.dx) > kPi / 6 ||
-      std::ranges::any_of(sky.channels, [&](const Channel& channel) {
-        return channel.grid->rings() != rings || channel.frame != output_frame(sky);
-      })) {
-    return;
-  }
-  for (auto [layer, outside] :
-       {std::pair(&sky.mask, 0.0F), std::pair(&sky.inpaint, 1.0F), std::pair(&sky.regions, -1.0F),
-        std::pair(&sky.region_fits, 0.0F), std::pair(&sky.hits, 0.0F)}) {
-    if (*layer) (*layer)->pixels = Pixels(place(**layer, *car, output_frame(sky), outside, false));
-  }
-  const bool as_seen = middle.dx * (rings.back().y - rings.front().y) > 0;
-  const auto flat = std::make_shared<FlatGrid>(
-      count(rings), middle.count, car->row_spacing(), std::abs(middle.dx) * std::sin(middle.y),
-      as_seen ? StokesAxes::kSky : StokesAxes::kMirroredSky);
-  for (Channel& channel : sky.channels) {
-    for (auto* layer : {&channel.mask, &channel.hits}) {
-      if (!*layer) continue;
-      **layer = {flat, Frame::kUnknown, Pixels(place(**layer, *car, channel.frame, 0, false))};
-    }
-    channel.grid = flat;
-  }
-  for (auto* layer : {&sky.mask, &sky.inpaint, &sky.regions, &sky.region_fits, &sky.hits}) {
-    if (*layer) **layer = {flat, Frame::kUnknown, (*layer)->pixels};
-  }
-}
 
 SkyFile read_sky(const Path& path, Field field, Reading reading) {
   SkyFile file = read_sky(Settings::from_toml(path), field, reading);
@@ -97,9 +64,21 @@ SkyFile read_sky(Settings settings, Field field, Reading reading) {
 
   std::vector<Placement> placements;
   double bytes = 0;
+  // Headers are checked in order, and then each thread reads one channel's maps.
+  std::vector<std::unique_ptr<MapFile>> open;
+  Progress progress("reading the channels");
+  progress.update(0);
+  const auto read_open = [&] {
+    const Index first = count(sky.channels) - count(open);
+    parallel_for(reading == Reading::kHeaders ? 0 : count(open), [&](Index i) {
+      read_maps(tables[first + i], *open[i], field, reading, sky.channels[first + i]);
+    });
+    open.clear();
+    progress.update(1.0 * count(sky.channels) / count(tables));
+  };
   for (Settings& table : tables) {
     const auto path = table.require<Path>("file");
-    const MapFile file(path);
+    const MapFile& file = *open.emplace_back(std::make_unique<MapFile>(path));
     placements.push_back(file.placement());
     within(path.string(), [&] {
       require_same_place(placements[0], file.placement());
@@ -111,12 +90,13 @@ SkyFile read_sky(Settings settings, Field field, Reading reading) {
         (field == Field::kT ? 1 : 2) * copies + (reading == Reading::kWithTemperature ? 1 : 0);
     bytes += static_cast<double>(file.grid()->size()) * planes * sizeof(float);
     require_memory(bytes, std::format("{}: the maps up to this one", table.where()));
-    Channel& channel = sky.channels.emplace_back(read_channel(table, file, field, reading));
+    Channel& channel = sky.channels.emplace_back(read_channel(table, file, field));
     channel.name = table.get<std::string>("name").value_or(
         std::format("{} ({})", sky.channels.size(), path.filename().string()));
     channel.gain_error = table.get<double>("gain_error").value_or(gain_error);
     channel.beam_error = table.get<double>("beam_error").value_or(beam_error);
     table.finish();
+    if (count(open) == threads() || &table == &tables.back()) read_open();
   }
   result.wcs_cards = placements[&sky.finest() - sky.channels.data()].cards;
   if (field == Field::kQU && !sky.finest().grid->curved())

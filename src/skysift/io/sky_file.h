@@ -17,8 +17,4 @@ SkyFile read_sky(const Path& path, Field field, Reading reading = Reading::kFiel
 /// The same from settings that were made elsewhere, but a small CAR image stays on the sphere.
 SkyFile read_sky(Settings settings, Field field, Reading reading = Reading::kField);
 
-/// Treats a small CAR image as flat: its spherical harmonics would number as many as the whole
-/// sky's. Small means under 30 degrees wide, with pixels whose widths are within 4% of each other.
-void flatten_small_car(Sky& sky);
-
 }  // namespace skysift

@@ -8,7 +8,7 @@
 namespace skysift {
 namespace {
 
-constexpr Index kChunk = 64;
+constexpr Index kChunk = 128;
 
 Moments empty_moments(Index channels, Index cells) {
   return {std::nullopt, Matrix::Zero(channels * channels, cells), Matrix::Zero(channels, cells),
@@ -17,8 +17,8 @@ Moments empty_moments(Index channels, Index cells) {
 
 /// Adds a run of samples to one cell's lower triangle. Sums are in double precision, since the
 /// signal-free maps' variances can span twelve decades. `weight` may be null.
-SKYSIFT_HOT void add_run(const std::vector<const float*>& maps, const float* weight, double area,
-                         Index begin, Index end, Moments& moments, Index cell) {
+SKYSIFT_HOT void add_run(const std::vector<const float*>& maps, const float* weight, Index begin,
+                         Index end, Moments& moments, Index cell) {
   const Index n = std::ssize(maps);
   double* products = moments.products.col(cell).data();
   // Whole vectors need no loop for their remainder, which would take most of a short run's time.
@@ -31,8 +31,7 @@ SKYSIFT_HOT void add_run(const std::vector<const float*>& maps, const float* wei
     const Index length = std::min(kChunk, end - begin);
     const Index padded = (length + kLanes - 1) / kLanes * kLanes;
     std::array<double, kChunk> share;  // NOLINT: set before it is read
-    for (Index k = 0; k < length; ++k)
-      share[k] = area * (weight == nullptr ? 1 : weight[begin + k]);
+    for (Index k = 0; k < length; ++k) share[k] = weight == nullptr ? 1 : weight[begin + k];
     std::fill(share.begin() + length, share.begin() + padded, 0.0);
     moments.weight[cell] += std::reduce(share.begin(), share.begin() + padded);
     for (Index i = 0; i < n; ++i) {
@@ -67,13 +66,49 @@ SKYSIFT_HOT void add_run(const std::vector<const float*>& maps, const float* wei
 /// Mirrors the lower triangles, and applies the channels' units.
 void complete(Moments& moments, const Vector& to_uk) {
   const Index n = moments.channels();
-  for (Index i = 0; i < n; ++i) {
-    moments.sums.row(i) *= to_uk[i];
-    for (Index j = i; j < n; ++j) {
-      moments.products.row(i * n + j) *= to_uk[i] * to_uk[j];
-      moments.products.row(j * n + i) = moments.products.row(i * n + j);
+  for (Index cell = 0; cell < moments.size(); ++cell) {
+    moments.sums.col(cell).array() *= to_uk.array();
+    double* products = moments.products.col(cell).data();
+    for (Index i = 0; i < n; ++i) {
+      for (Index j = i; j < n; ++j)
+        products[j * n + i] = products[i * n + j] *= to_uk[i] * to_uk[j];
     }
   }
+}
+
+/// Pixels of one ring that lie in one cell.
+struct Run {
+  Index begin;
+  Index end;
+  float area;
+};
+
+/// Runs are short, and are summed much faster once gathered into long ones.
+void add_runs(const std::vector<const float*>& maps, MapView weight, const std::vector<Run>& runs,
+              Moments& moments, Index cell) {
+  const int n = count(maps);
+  Eigen::MatrixXf waiting(kChunk, n + 1);
+  std::vector<const float*> gathered;
+  for (int i = 0; i < n; ++i) gathered.push_back(maps[i] != nullptr ? &waiting(0, i) : nullptr);
+  Index held = 0;
+  const auto flush = [&] {
+    add_run(gathered, &waiting(0, n), 0, std::exchange(held, 0), moments, cell);
+  };
+  for (auto [begin, end, area] : runs) {
+    for (Index length = 0; begin < end; begin += length) {
+      length = std::min(kChunk - held, end - begin);
+      auto shares = waiting.col(n).segment(held, length).array();
+      shares = area;
+      if (!weight.empty()) shares *= array(weight).segment(begin, length);
+      if (shares.isZero(0)) continue;
+      for (int i = 0; i < n; ++i) {
+        if (maps[i] != nullptr) std::copy_n(maps[i] + begin, length, &waiting(held, i));
+      }
+      held += length;
+      if (held == kChunk) flush();
+    }
+  }
+  flush();
 }
 
 /// The lower triangles of each band's wedges, from the modes `begin` to `end`.
@@ -89,7 +124,7 @@ std::vector<Moments> sum_wedges(const std::vector<const float*>& modes, const Ba
   for (const auto& column : waiting.colwise()) gathered.push_back(column.data());
   std::vector<Index> held(cells);
   const auto flush = [&](Index cell) {
-    add_run(gathered, nullptr, 1, cell * kChunk, cell * kChunk + std::exchange(held[cell], 0),
+    add_run(gathered, nullptr, cell * kChunk, cell * kChunk + std::exchange(held[cell], 0),
             moments[cell / kFolds], cell % kFolds);
   };
   for (Index k = begin; k < end; ++k) {
@@ -144,8 +179,14 @@ Moments sky_moments(const BandMaps& band, MapView weight, const Rings& cells) {
   moments.cells = cells;
   std::vector<const float*> maps;
   for (const Pixels& map : band.maps) maps.push_back(map.empty() ? nullptr : map.values.data());
+  std::vector<std::vector<Run>> runs(cells.size());
   visit_runs(*band.grid, cells, [&](Index cell, const Ring& ring, Index begin, Index end) {
-    add_run(maps, weight.empty() ? nullptr : weight.data(), ring.area, begin, end, moments, cell);
+    runs[cell].push_back({begin, end, static_cast<float>(ring.area)});
+  });
+  parallel_for(count(cells.rings()), [&](Index row) {
+    const Ring& ring = cells.rings()[row];
+    for (Index cell = ring.first; cell < ring.first + ring.count; ++cell)
+      add_runs(maps, weight, runs[cell], moments, cell);
   });
   complete(moments, band.to_uk);
   return moments;

@@ -7,7 +7,7 @@ constexpr int kMaxCoefficients = 600;  // bands times signal-free maps, under on
 
 double observed_fraction(const Stack& stack) {
   const double of_grid = stack.weight.empty() ? 1 : array(stack.weight).mean();
-  return of_grid * (stack.grid->curved() ? stack.grid->area() / (4 * kPi) : 1);
+  return of_grid * (stack.grid->area() / stack.basis->area);
 }
 
 BandChoice choose_bands(const Sky& sky, const Stack& stack, const IlcOptions& options) {
@@ -133,11 +133,18 @@ bool seeks_clusters(const Sky& sky, const IlcOptions& options) {
          0.99;
 }
 
-StackOptions stack_options(const Sky& sky, const IlcOptions& options) {
-  return {options.field, sky.response(options.target), options.textbook ? 1e6 : 100,
-          is_local(options.domain) && !options.textbook && options.deproject.empty(),
-          has_bands(options.domain) || seeks_clusters(sky, options) ||
-              std::ranges::any_of(sky.channels, &Channel::has_cut)};
+StackOptions stack_options(const Sky& sky, const IlcOptions& options, Preparation* preparation) {
+  StackOptions result{options.field, sky.response(options.target)};
+  result.preparation = preparation;
+  // The edges of a cut sky couple E and B across top hats, and would spread amplified noise.
+  const bool capped = options.domain == Domain::kHarmonic && options.field != Field::kT &&
+                      result.steps().capped_gain;
+  if (options.textbook && !capped) result.max_gain = 1e6;
+  result.partial_coverage =
+      is_local(options.domain) && !options.textbook && options.deproject.empty();
+  result.need_modes = has_bands(options.domain) || seeks_clusters(sky, options) ||
+                      std::ranges::any_of(sky.channels, &Channel::has_cut);
+  return result;
 }
 
 std::vector<Constraint> Plan::constraints(int band, const Vector& unconstrained) const {

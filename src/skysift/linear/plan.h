@@ -69,7 +69,8 @@ void resolve_defaults(Sky& sky, IlcOptions& options);
 /// Whether a fit looks for a CIB in clusters: its target has the spectrum of y.
 bool seeks_clusters(const Sky& sky, const IlcOptions& options);
 
-StackOptions stack_options(const Sky& sky, const IlcOptions& options);
+StackOptions stack_options(const Sky& sky, const IlcOptions& options,
+                           Preparation* preparation = nullptr);
 
 /// Refuses constraints that some band cannot meet, with the band and the constraints named.
 Plan make_plan(const Sky& sky, const Stack& stack, const IlcOptions& options);

@@ -38,7 +38,7 @@ PreparedSky::PreparedSky(Sky sky, const Solution& solution) : sky_(std::move(sky
   regions_.labels = solution.regions;
   if (options.domain == Domain::kRegions && std::ssize(regions_.labels) != stack().grid->size())
     refuse("the saved regions are damaged");
-  for (int j = 0; j < plan_.size() && has_bands(options.domain) && !choices.version_1; ++j) {
+  for (int j = 0; j < plan_.size() && has_bands(options.domain) && choices.steps.frozen; ++j) {
     for (int i = 0; i < plan_.channels && j < count(solution.fields[wanted()]); ++i) {
       if (plan_.scale(i, j) > 0 || solution.fields[wanted()][j].mean[i] == 0) continue;
       refuse("channel {}: its beam does not resolve band {}, in which the saved solution uses it",
@@ -66,20 +66,17 @@ void PreparedSky::build(const IlcOptions& options, Preparation& choices) {
   for (Channel& channel : sky_.channels) channel.splits.clear();
   impose(choices, sky_, options.field);
   dipoles_ = Dipoles(sky_, choices.levelled);
-  if (options.field == Field::kT && !choices.version_1)
+  if (options.field == Field::kT && choices.steps.flat_strips)
     unroll_strip(sky_, 1 + count(options.deproject));
-  StackOptions stacking = stack_options(sky_, options);
-  stacking.preparation = &choices;
-  // The edges of a cut sky couple E and B across top hats, and would spread amplified noise.
-  if (options.domain == Domain::kHarmonic && options.field != Field::kT && !choices.version_1)
-    stacking.max_gain = StackOptions().max_gain;
-  stacks_ = make_stacks(sky_, stacking);
+  Sky with_maps = sky_;
   for (Channel& channel : sky_.channels) channel.maps = {};
-  plan_ = make_plan(sky_, stacks_[options.field == Field::kB ? 1 : 0], options);
+  stacks_ = make_stacks(std::move(with_maps), stack_options(sky_, options, &choices));
+  plan_.options = options;
+  plan_ = make_plan(sky_, stack(), options);
   // A monopole or dipole that is still there would print the weights' pattern on the output. Those
   // that are left once they are fitted to enough of the sky are the Galaxy's, and belong with it.
   const bool levelled = 4 * choices.levelled.size() > output_->size();
-  if (!options.textbook) lowest_ = choices.version_1 ? 1 : levelled ? 0 : 2;
+  if (!options.textbook) lowest_ = !choices.steps.own_dipoles ? 1 : levelled ? 0 : 2;
 }
 
 std::vector<int> PreparedSky::fields() const {

@@ -20,7 +20,7 @@ std::vector<Map> Sources::white_maps(const Stack& stack, const Bands& bands) con
 
 std::vector<Modes> Sources::templates(const Stack& stack, std::vector<Map> white) const {
   if (std::ssize(gate) != stack.grid->size()) refuse("the saved sources are for another sky");
-  for (Map& map : white) array(map) *= array(MapView(gate));
+  parallel_for(count(white), [&](Index i) { array(white[i]) *= array(MapView(gate)); });
   return stack.grid->analyse(Spin::kZero, views(white), *stack.basis, all_pass(stack.basis->lmax));
 }
 

@@ -1,6 +1,9 @@
 #include "skysift/methods/cells.h"
 
+#include "skysift/core/dense.h"
+#include "skysift/core/log.h"
 #include "skysift/core/statistics.h"
+#include "skysift/grid/discs.h"
 #include "skysift/methods/chosen_strength.h"
 #include "skysift/methods/local.h"
 
@@ -55,15 +58,31 @@ std::vector<Folds> make_folds(const Plan& plan, const std::vector<CellData>& ban
     for (int j = 0; j < plan.size(); ++j) {
       if (j != k && !overlap(plan.windows[j], plan.windows[k])) continue;
       const Rings& cells = *bands[j].sky.cells;
-      for (Index cell = 0; cell < cells.size(); ++cell) {
-        auto column = kept.col(folds[j].block[cell]);
-        column[marked.nearest(cells.point(cell))] = 0;
-        marked.visit_disc(cells.point(cell), kHole * cells.pixel_size(),
-                          [&](Index other, double) { column[other] = 0; });
+      for (const Ring& ring : cells.rings()) {
+        const Discs holes(marked, ring.y, kHole * cells.pixel_size());
+        for (int i = 0; i < ring.count; ++i) {
+          const Point point{ring.y, ring.x0 + i * ring.dx};
+          auto column = kept.col(folds[j].block[ring.first + i]);
+          column[marked.nearest(point)] = 0;
+          holes.visit(point.x, [&](Index other, double) { column[other] = 0; });
+        }
       }
     }
   });
   return folds;
+}
+
+/// `pool` for each column of shares, in one pass over the moments.
+std::vector<Sample> pool_each(const Moments& moments, const Matrix& shares) {
+  const Matrix sums = times_transposed(moments.products, shares.transpose());
+  const Index n = moments.channels();
+  std::vector<Sample> samples;
+  for (Index k = 0; k < shares.cols(); ++k) {
+    const double weight = moments.weight.dot(shares.col(k));
+    samples.push_back({Matrix::Map(sums.col(k).data(), n, n) / std::max(weight, 1e-300),
+                       weight * moments.modes_per_weight});
+  }
+  return samples;
 }
 
 }  // namespace
@@ -82,17 +101,19 @@ std::vector<BandWeights> fit_cells(const Plan& plan, const std::vector<CellData>
   const Regression regression(plan, whole, &data);
 
   std::vector<Folds> folds = make_folds(plan, bands);
-  for (int j = 0; j < plan.size(); ++j) folds[j].kept = shares[j].asDiagonal() * folds[j].kept;
-  std::vector<Matrix> by_block(folds[0].kept.cols());
-  parallel_for(count(by_block), [&](Index block) {
-    std::vector<Sample> samples;
-    for (int j = 0; j < plan.size(); ++j)
-      samples.push_back(mended(plan, pool(bands[j].sky, folds[j].kept.col(block))));
-    by_block[block] = regression.coefficients(samples);
+  std::vector<std::vector<Sample>> samples(folds[0].kept.cols(), whole);
+  parallel_for(plan.size(), [&](Index j) {
+    folds[j].kept = shares[j].asDiagonal() * folds[j].kept;
+    std::vector<Sample> pooled = pool_each(bands[j].sky, folds[j].kept);
+    for (int block = 0; block < count(pooled); ++block)
+      samples[block][j] = mended(plan, std::move(pooled[block]));
   });
+  const std::vector<Matrix> by_block = fit_folds(regression, samples);
 
+  Progress progress("fitting the bands");
   std::vector<BandWeights> result;
   for (int j = 0; j < plan.size(); ++j) {
+    progress.update(1.0 * j / plan.size());
     const Moments& own = bands[j].sky;
     Matrix beta(by_block[0].rows(), own.size());
     for (Index cell = 0; cell < own.size(); ++cell)

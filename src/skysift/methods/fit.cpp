@@ -11,8 +11,7 @@ namespace skysift {
 namespace {
 
 double modes_per_area(const Plan& plan, int band, const Stack& stack) {
-  return modes_in(plan.windows[band], *stack.basis) /
-         (stack.grid->curved() ? 4 * kPi : stack.grid->area());
+  return modes_in(plan.windows[band], *stack.basis) / stack.basis->area;
 }
 
 /// The size of the cells that a band's moments are summed in.
@@ -111,11 +110,13 @@ Fit fit_wedges(const Plan& plan, const Evidence& evidence) {
   if (evidence.noise != nullptr) data.noise = band_samples(*evidence.noise, plan.windows);
   const Regression regression(plan, whole, &data);
   result.resize(plan.size(), {std::nullopt, Matrix(moments[0].channels(), kFolds), {}});
+  std::vector<std::vector<Sample>> samples;
+  for (Index fold = 0; fold < kFolds; ++fold)
+    samples.push_back(samples_of(Vector::Ones(kFolds) - Vector::Unit(kFolds, fold)));
+  const std::vector<Matrix> beta = fit_folds(regression, samples);
   parallel_for(kFolds, [&](Index fold) {
-    const Matrix beta =
-        regression.coefficients(samples_of(Vector::Ones(kFolds) - Vector::Unit(kFolds, fold)));
     for (int j = 0; j < plan.size(); ++j)
-      result[j].weights.col(fold) = regression.weights(j, beta.col(j), whole[j].covariance);
+      result[j].weights.col(fold) = regression.weights(j, beta[fold].col(j), whole[j].covariance);
   });
   for (BandWeights& band : result) band.mean = band.weights.rowwise().mean();
   for (int j = 0; j < plan.size() && plan.options.chooses_strengths(); ++j)

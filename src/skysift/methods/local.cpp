@@ -2,6 +2,7 @@
 
 #include <Eigen/Cholesky>
 
+#include "skysift/core/dense.h"
 #include "skysift/grid/binning.h"
 #include "skysift/methods/neighbourhood.h"
 #include "skysift/methods/priors.h"
@@ -59,14 +60,16 @@ Matrix model_variation(const FittedBand& band, const std::vector<Sample>& noise)
 
 /// Each cell's sums of products of the reference (first) and the signal-free maps.
 Matrix products_in(const Split& split, const Moments& moments) {
-  Matrix basis(split.free.rows(), split.free.cols() + 1);
-  basis << split.reference, split.free;
-  Matrix result(square(basis.cols()), moments.size());
+  const Index n = split.free.rows();
+  Matrix basis(split.free.cols() + 1, n);
+  basis << split.reference.transpose(), split.free.transpose();
+  Matrix result(square(basis.rows()), moments.size());
   parallel_for(count(moments.cells->rings()), [&](Index row) {
     const Ring& ring = moments.cells->rings()[row];
     for (Index cell = ring.first; cell < ring.first + ring.count; ++cell) {
-      const auto products = moments.products.col(cell).reshaped(basis.rows(), basis.rows());
-      result.col(cell) = (basis.transpose() * products * basis).reshaped();
+      const auto products = Matrix::Map(moments.products.col(cell).data(), n, n);
+      Matrix::Map(result.col(cell).data(), basis.rows(), basis.rows()) =
+          times_transposed(times_transposed(basis, products), basis);
     }
   });
   return result;
@@ -94,9 +97,7 @@ std::array<Matrix, 2> neighbours_changes(const FittedBand& band, const Matrix& p
   const Neighbourhood around{sigma * side, 2.5, kHole * side};
   const Neighbourhood hole{side, kHole};
   std::array<Matrix, 2> changes = {Matrix::Zero(p, sky.size()), Matrix::Zero(p, sky.size())};
-  parallel_for(sky.size(), [&](Index cell) {
-    const Point point = sky.cells->point(cell);
-    const auto [mean, weight] = around.mean(sky, values, point);
+  const auto fit_cell = [&](Index cell, const auto& mean, double weight, const auto& in_hole) {
     const double modes = 1.5 * weight * sky.modes_per_weight;  // effective, for this kernel
     if (modes < 3 * dof) return;
     const Matrix all =
@@ -114,7 +115,7 @@ std::array<Matrix, 2> neighbours_changes(const FittedBand& band, const Matrix& p
     if (!(chi_square > 0)) return;
     // What the change removes from the neighbours must be here too, and not far brighter. Without
     // this, a source would have a disc of noise around it.
-    const Matrix here = hole.mean(sky, products, point).first.reshaped(p + 1, p + 1);
+    const Matrix here = in_hole.reshaped(p + 1, p + 1);
     const double likeness =
         change.dot(here.bottomRightCorner(p, p) * change) / change.dot(free * change);
     if (!(likeness > 0)) return;
@@ -123,6 +124,13 @@ std::array<Matrix, 2> neighbours_changes(const FittedBand& band, const Matrix& p
     const double bold = std::max(0.0, 1 - (dof + kBoldSigmas * std::sqrt(2 * dof)) / chi_square);
     changes[0].col(cell) = mild * change;
     changes[1].col(cell) = (1 - mild) * bold * change;
+  };
+  parallel_for(count(sky.cells->rings()), [&](Index row) {
+    const Ring& ring = sky.cells->rings()[row];
+    const auto [means, weights] = around.means(sky, values, ring);
+    const Matrix in_holes = hole.means(sky, products, ring).first;
+    for (int i = 0; i < ring.count; ++i)
+      fit_cell(ring.first + i, means.col(i), weights[i], in_holes.col(i));
   });
   return changes;
 }
@@ -145,13 +153,13 @@ Matrix follow_sky(const FittedBand& band, const std::vector<Sample>& noise) {
     return three;
   };
   Matrix sums(3 * 4, sky.size());  // of the three changes' maps with each other, and the estimate
-  for (Index cell = 0; cell < sky.size(); ++cell) {
+  parallel_for(sky.size(), [&](Index cell) {
     const auto all = products.col(cell).reshaped(p + 1, p + 1);
     const Matrix three = candidates(cell);
     const Matrix pulled = three.transpose() * all.bottomRightCorner(p, p);
     sums.col(cell) << (pulled * three).reshaped(),
         pulled * band.beta.col(cell) + three.transpose() * all.col(0).tail(p);
-  }
+  });
   const double variance = band.regression.variance(band.index);
   const Matrix pooled =
       sums * band.folds.kept * (variance > 0 ? sky.modes_per_weight / variance : 0);

@@ -13,38 +13,17 @@ struct Neighbourhood {
   bool harmonic =
       false;  ///< Gaussian in ell, as a beam is, which matters where it spans the sphere
 
-  double kernel(double distance) const {
-    if (!harmonic || sigma < 0.3) return std::exp(-square(distance / sigma) / 2);
-    const double x = std::cos(distance);
-    double sum = 0;
-    double legendre = 1;
-    double previous = 0;
-    for (int ell = 0; ell * sigma < 7; ++ell) {
-      sum += (2 * ell + 1) * std::exp(-ell * (ell + 1) * square(sigma) / 2) * legendre;
-      previous =
-          std::exchange(legendre, ((2 * ell + 1) * x * legendre - ell * previous) / (ell + 1));
-    }
-    return std::max(0.0, sum * square(sigma) / 2);
-  }
+  /// The means of `values` (a column of sums for each cell) around the pixels of a ring, and the
+  /// weights there. Neighbours share most of the work, so this is much faster than one at a time.
+  std::pair<Matrix, Vector> means(const Moments& moments, const Matrix& values,
+                                  const Ring& ring) const;
 
-  /// The mean of `values` (a column of sums for each cell) around a point, and the weight there.
-  std::pair<Vector, double> mean(const Moments& moments, const Matrix& values, Point point) const {
-    Vector sum = Vector::Zero(values.rows());
-    double weight = 0;
-    moments.cells->visit_disc(point, reach * sigma, [&](Index other, double distance) {
-      if (distance < hole) return;
-      const double share = kernel(distance);
-      sum += share * values.col(other);
-      weight += share * moments.weight[other];
-    });
-    return {sum / std::max(weight, 1e-300), weight};
-  }
+  /// The same around one point.
+  std::pair<Vector, double> mean(const Moments& moments, const Matrix& values, Point point) const;
 
-  Sample sample(const Moments& moments, Point point) const {
-    const auto [products, weight] = mean(moments, moments.products, point);
-    return {products.reshaped(moments.channels(), moments.channels()),
-            weight * moments.modes_per_weight};
-  }
+  /// The channels' covariances around the pixels of a ring, or around one point.
+  std::vector<Sample> samples(const Moments& moments, const Ring& ring) const;
+  Sample sample(const Moments& moments, Point point) const;
 };
 
 }  // namespace skysift

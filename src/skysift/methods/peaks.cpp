@@ -42,6 +42,19 @@ RobustScale scale_of(MapView map, MapView weight) {
   return RobustScale(std::move(values));
 }
 
+std::vector<Index> pixels_above(MapView map, float level) {
+  constexpr Index kStretch = 64;
+  std::vector<Index> pixels;
+  for (Index begin = 0; begin < std::ssize(map); begin += kStretch) {
+    const auto stretch = array(map).segment(begin, std::min(kStretch, std::ssize(map) - begin));
+    if (stretch.maxCoeff() <= level) continue;  // which vectorises
+    for (Index i = 0; i < stretch.size(); ++i) {
+      if (stretch[i] > level) pixels.push_back(begin + i);
+    }
+  }
+  return pixels;
+}
+
 std::optional<Stack> without_peaks(const Plan& plan, const Stack& stack, MapView sources) {
   const IlcOptions& options = plan.options;
   const Vector response = plan.shared[0].response.head(plan.channels);

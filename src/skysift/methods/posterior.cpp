@@ -2,12 +2,12 @@
 
 #include <Eigen/Cholesky>
 
+#include "skysift/core/dense.h"
+
 namespace skysift {
 namespace {
 
-double half_log_determinant(const Eigen::LLT<Matrix>& cholesky) {
-  return cholesky.matrixLLT().diagonal().array().log().sum();
-}
+double half_log_determinant(const Matrix& factor) { return factor.diagonal().array().log().sum(); }
 
 }  // namespace
 
@@ -49,15 +49,16 @@ Likelihood join_bands(const std::vector<Likelihood>& bands, Index coefficients) 
   }
   const Eigen::LLT<Matrix> cholesky(of_errors.precision);
   cholesky.matrixL().solveInPlace(coupling);
-  joint.precision -= coupling.transpose() * coupling;
+  joint.precision -= times_transposed(coupling.transpose(), coupling.transpose());
   joint.pull -= coupling.transpose() * cholesky.matrixL().solve(of_errors.pull);
   return joint;
 }
 
 Prior::Prior(Vector mean, Matrix precision, double odds)
-    : mean_(std::move(mean)),
-      precision_(std::move(precision)),
-      log_weight_(std::log(odds) + half_log_determinant(precision_.llt())) {}
+    : mean_(std::move(mean)), precision_(std::move(precision)) {
+  Matrix factor = precision_;
+  log_weight_ = factorise(factor) ? std::log(odds) + half_log_determinant(factor) : std::nan("");
+}
 
 Posterior posterior(const std::vector<Prior>& priors, const Likelihood& likelihood,
                     const Vector& shares) {
@@ -66,13 +67,15 @@ Posterior posterior(const std::vector<Prior>& priors, const Likelihood& likeliho
   Matrix means = Matrix::Zero(size, count(priors));
   Vector evidence = Vector::Constant(count(priors), -std::numeric_limits<double>::infinity());
   Vector centre;  // misfits are taken about one solution, or they would be lost in rounding
-  Eigen::LLT<Matrix> cholesky(size);
+  Vector pull_at_centre;
+  Matrix factor = Matrix::Zero(size, size);
   for (int k = 0; k < count(priors); ++k) {
     const Prior& prior = priors[k];
     if (shares.size() > 0 && shares[k] < 1e-3) continue;
-    cholesky.compute(prior.precision() + data);
-    if (cholesky.info() != Eigen::Success || !std::isfinite(prior.log_weight())) continue;
-    const Vector shift = cholesky.solve(pull - data * prior.mean());
+    for (Index j = 0; j < size; ++j)
+      factor.col(j).tail(size - j) = (prior.precision().col(j) + data.col(j)).tail(size - j);
+    if (!std::isfinite(prior.log_weight()) || !factorise(factor)) continue;
+    const Vector shift = solve_factorised(factor, pull - data * prior.mean());
     means.col(k) = prior.mean() + shift;
     if (shares.size() > 0) {
       evidence[k] = std::log(shares[k]);
@@ -80,11 +83,12 @@ Posterior posterior(const std::vector<Prior>& priors, const Likelihood& likeliho
     }
     if (centre.size() == 0) {
       centre = means.col(k);
+      pull_at_centre = pull - data * centre;
     }
     const Vector step = means.col(k) - centre;
-    const double misfit = shift.dot(prior.precision() * shift) + step.dot(data * step) -
-                          2 * step.dot(pull - data * centre);
-    evidence[k] = prior.log_weight() - half_log_determinant(cholesky) - misfit / 2;
+    const double misfit =
+        shift.dot(prior.precision() * shift) + step.dot(data * step) - 2 * step.dot(pull_at_centre);
+    evidence[k] = prior.log_weight() - half_log_determinant(factor) - misfit / 2;
   }
   if (!std::isfinite(evidence.maxCoeff())) {
     refuse("the channels' covariance is singular or not finite; check their units");

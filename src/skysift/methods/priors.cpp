@@ -2,6 +2,8 @@
 
 #include <Eigen/Cholesky>
 
+#include "skysift/core/dense.h"
+
 namespace skysift {
 namespace {
 
@@ -69,7 +71,7 @@ Gaussian in_bands(const WeightPrior& prior, const PriorInputs& inputs) {
   const Index p = free.cols();
   for (Index j = 0; j < inputs.ell.size(); ++j) covariance.block(j * p, j * p, p, p) *= 1.001;
   covariance.diagonal().array() += 1e-14;
-  return {mean.reshaped(), inverse(covariance), covariance.diagonal()};
+  return {mean.reshaped(), positive_inverse(covariance), covariance.diagonal()};
 }
 
 /// What a prior expects of the coefficients beyond the channels'.
@@ -281,7 +283,7 @@ std::vector<Prior> model_priors(const PriorInputs& inputs, const SkyModel& model
     Matrix covariance = spectra * of_spectra + rest * scatter;
     covariance.diagonal() *= 1 + 1e-10;
     const Prior wide =
-        extended({mean, inverse(covariance)}, inputs, {kSourceRms, 0, kUnused}, odds);
+        extended({mean, positive_inverse(covariance)}, inputs, {kSourceRms, 0, kUnused}, odds);
     // Templates of sources can remove no more than the model would leave without them.
     Vector all_means = wide.mean();
     Matrix precision = wide.precision();

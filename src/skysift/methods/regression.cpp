@@ -1,7 +1,9 @@
 #include "skysift/methods/regression.h"
 
 #include <Eigen/Eigenvalues>
+#include <mutex>
 
+#include "skysift/core/log.h"
 #include "skysift/methods/galaxy.h"
 #include "skysift/methods/priors.h"
 
@@ -256,6 +258,21 @@ Vector Regression::weights(int band, const Vector& beta, const Matrix& covarianc
   const double ridge = 1e-9 * variance_[band];
   const Vector held = solve(*restrictions_[band], covariance, wanted, ridge);
   return plan_.partial(band) ? solve(plan_.split(band, held), covariance, held, ridge) : held;
+}
+
+std::vector<Matrix> fit_folds(const Regression& regression,
+                              const std::vector<std::vector<Sample>>& samples) {
+  std::vector<Matrix> result(samples.size());
+  Progress progress("fitting");
+  progress.update(0);
+  std::mutex mutex;
+  int done = 0;
+  parallel_for(count(samples), [&](Index fold) {
+    result[fold] = regression.coefficients(samples[fold]);
+    const std::scoped_lock lock(mutex);
+    progress.update(1.0 * ++done / count(samples));
+  });
+  return result;
 }
 
 Matrix fit_bands(const Plan& plan, const std::vector<Sample>& samples) {

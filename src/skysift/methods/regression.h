@@ -67,6 +67,10 @@ class Regression {
   bool lenient_ = false;  // unless a learnt prior is on trial
 };
 
+/// The coefficients for each of several sets of samples, found in parallel.
+std::vector<Matrix> fit_folds(const Regression& regression,
+                              const std::vector<std::vector<Sample>>& samples);
+
 /// Weights (channels x bands) from these samples as they are, with nothing left out.
 Matrix fit_bands(const Plan& plan, const std::vector<Sample>& samples);
 

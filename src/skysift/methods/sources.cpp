@@ -2,7 +2,9 @@
 
 #include <Eigen/Eigenvalues>
 
+#include "skysift/grid/blank.h"
 #include "skysift/linear/combine.h"
+#include "skysift/methods/peaks.h"
 
 namespace skysift {
 namespace {
@@ -13,28 +15,23 @@ constexpr float kSigmas = 10;
 /// The map smoothed by the kernel 1, 2, 1 along its rows and across them, wherever it is near a
 /// value above `level`.
 Map softened(const Grid& grid, MapView map, float level) {
-  Map result(map.size());
   const auto& rings = grid.rings();
-  for (int row = 0; row < count(rings); ++row) {
-    for (int i = 0; i < rings[row].count; ++i) {
-      if (!(map[rings[row].first + i] > level)) continue;
-      const double x = rings[row].x0 + i * rings[row].dx;
-      const auto around = [&](int centre, double along, const auto& visit) {
-        for (const int step : {-1, 0, 1}) {
-          const int other = std::clamp(centre + step, 0, count(rings) - 1);
-          const int middle = static_cast<int>(std::lround(rings[other].position(along)));
-          for (const int shift : {-1, 0, 1})
-            visit(other, rings[other].pixel(middle + shift),
-                  (step == 0 ? 2 : 1) * (shift == 0 ? 2 : 1));
-        }
-      };
-      around(row, x, [&](int near_row, Index near, int) {
-        if (result[near] > 0) return;
-        const Ring& ring = rings[near_row];
-        around(near_row, ring.x0 + static_cast<double>(near - ring.first) * ring.dx,
-               [&](int, Index pixel, int share) { result[near] += map[pixel] * share / 16; });
-      });
+  const auto around = [&](Index centre, const auto& visit) {
+    const auto own = std::prev(std::ranges::upper_bound(rings, centre, {}, &Ring::first));
+    const double x = own->x0 + static_cast<double>(centre - own->first) * own->dx;
+    for (const int step : {-1, 0, 1}) {
+      const Ring& ring = rings[std::clamp<Index>(own - rings.begin() + step, 0, count(rings) - 1)];
+      const int middle = static_cast<int>(std::lround(ring.position(x)));
+      for (const int shift : {-1, 0, 1})
+        visit(ring.pixel(middle + shift), (step == 0 ? 2 : 1) * (shift == 0 ? 2 : 1));
     }
+  };
+  Map result = blank_map(grid.size());
+  for (const Index bright : pixels_above(map, level)) {
+    around(bright, [&](Index near, int) {
+      if (result[near] > 0) return;
+      around(near, [&](Index pixel, int share) { result[near] += map[pixel] * share / 16; });
+    });
   }
   return result;
 }
@@ -77,7 +74,7 @@ Map chi_square(const std::vector<Map>& maps, float threshold, MapView weight) {
     covariance.diagonal().array() += 1e-6F * covariance.trace() + 1e-30F;
     whiten = covariance.llt().matrixL().solve(Eigen::MatrixXf::Identity(n, n));
   }
-  Map chi2(size);
+  Map chi2 = blank_map(size);
   parallel_blocks(size, [&](Index begin, Index end) {
     auto sum = array(chi2).segment(begin, end - begin);
     Eigen::ArrayXf white(sum.size());
@@ -137,8 +134,11 @@ std::optional<Sources> find_sources(const Sky& sky, const Stack& stack, const Pl
   const auto dof = static_cast<float>(kinds);
   const float threshold = dof + kSigmas * std::sqrt(2 * dof);
   sources.gate = softened(grid, chi_square(white, threshold, stack.weight), threshold);
-  if (!((array(sources.gate) > 2 * threshold).count() >= 3)) return std::nullopt;
-  array(sources.gate) = (1 - threshold / array(sources.gate).max(threshold));
+  if (pixels_above(sources.gate, 2 * threshold).size() < 3) return std::nullopt;
+  parallel_blocks(grid.size(), [&](Index begin, Index end) {
+    auto gate = array(sources.gate).segment(begin, end - begin);
+    gate = 1 - threshold / gate.max(threshold);
+  });
   templates = sources.templates(stack, std::move(white));
   return sources;
 }

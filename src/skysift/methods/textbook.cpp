@@ -47,18 +47,22 @@ BandWeights textbook_cells(const Plan& plan, int band, Moments moments) {
   const Neighbourhood around{textbook_sigma(plan, band, moments.modes_per_weight), 5, 0,
                              cells.curved()};
   Matrix means(moments.channels(), cells.size());
-  parallel_for(cells.size(), [&](Index cell) {
-    means.col(cell) = around.mean(moments, moments.sums, cells.point(cell)).first;
+  parallel_for(count(cells.rings()), [&](Index row) {
+    const Ring& ring = cells.rings()[row];
+    means.middleCols(ring.first, ring.count) = around.means(moments, moments.sums, ring).first;
   });
   moments.centre(means);
   BandWeights result = textbook_band(plan, band, moments);
   result.cells = cells;
   result.weights = result.mean.replicate(1, cells.size());
   const Split split = plan.split(band);
-  parallel_for(cells.size(), [&](Index cell) {
-    const Sample sample = around.sample(moments, cells.point(cell));
-    if (sample.modes > 1e-3)
-      result.weights.col(cell) = textbook_weights(plan, band, split, sample.covariance);
+  parallel_for(count(cells.rings()), [&](Index row) {
+    Index cell = cells.rings()[row].first;
+    for (const Sample& sample : around.samples(moments, cells.rings()[row])) {
+      if (sample.modes > 1e-3)
+        result.weights.col(cell) = textbook_weights(plan, band, split, sample.covariance);
+      ++cell;
+    }
   });
   return result;
 }

@@ -4,6 +4,7 @@
 #include <Eigen/QR>
 
 #include "skysift/grid/binning.h"
+#include "skysift/grid/blank.h"
 #include "skysift/methods/library.h"
 #include "skysift/methods/peaks.h"
 #include "skysift/methods/posterior.h"
@@ -40,14 +41,17 @@ Window cluster_window(const Stack& stack, double sigma) {
 
 /// The stack's weight, less the places where the Galaxy makes the CIB's map rougher than usual. The
 /// estimate's peaks there are dust.
-Map away_from_galaxy(const Stack& stack, Map cib, double resolution) {
+Map away_from_galaxy(const Stack& stack, MapView cib, double resolution) {
   constexpr double kCellSide = 40;  // resolution elements
   constexpr float kRougher = 1.6F;
   const Grid& grid = *stack.grid;
-  array(cib) = array(cib).abs();
-  if (!stack.weight.empty()) array(cib) = (array(stack.weight) > 0).select(array(cib), kNoData);
+  Map sizes = blank_map(grid.size());
+  parallel_blocks(grid.size(), [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i)
+      sizes[i] = stack.weight.empty() || stack.weight[i] > 0 ? std::abs(cib[i]) : kNoData;
+  });
   const Rings cells = grid.cells(kCellSide * resolution);
-  const Map rough = bin(grid, cib, cells);
+  const Map rough = bin(grid, sizes, cells);
   std::vector<float> seen = rough;
   std::erase_if(seen, [](float value) { return std::isnan(value); });
   const float limit = kRougher * median(std::move(seen));
@@ -61,9 +65,9 @@ Map away_from_galaxy(const Stack& stack, Map cib, double resolution) {
 
 /// What stands out in a map, among the pixels that have a weight.
 struct Peaks {
-  Peaks(const Grid& grid, const Map& map, MapView weights) : heights(map.size()) {
+  Peaks(const Grid& grid, const Map& map, MapView weights) : heights(blank_map(grid.size())) {
     const auto [middle, rms] = scale_of(map, weights);
-    for (Index i = 0; i < grid.size(); ++i) {
+    for (const Index i : pixels_above(map, middle + kClusterSigmas * rms)) {
       const float above = map[i] - middle - kClusterSigmas * rms;
       const float weight = weights[i];
       if (!(above > 0 && weight > 0)) continue;

@@ -15,6 +15,7 @@
 #include "skysift/physics/units.h"
 #include "skysift/python/pickle.h"
 #include "skysift/sky/gather.h"
+#include "skysift/sky/strip.h"
 
 namespace skysift::python {
 

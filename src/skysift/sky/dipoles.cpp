@@ -14,23 +14,57 @@ using Shapes = Eigen::Matrix<double, Eigen::Dynamic, 4>;
 
 /// The values of 1, x, y and z at a ring's pixels.
 Shapes shapes_on(const Grid& grid, const Ring& ring) {
-  Shapes shapes = Shapes::Zero(ring.count, 4);
+  Shapes shapes(ring.count, 4);
   shapes.col(0).setOnes();
   if (!grid.curved()) {
+    shapes.rightCols(3).setZero();
     if (!dynamic_cast<const FlatGrid&>(grid).on_sky()) return shapes;
     const double side = std::sqrt(grid.area());
     shapes.col(1).setLinSpaced(ring.x0 / side, (ring.x0 + (ring.count - 1) * ring.dx) / side);
     shapes.col(2).setConstant(ring.y / side);
     return shapes;
   }
-  const std::complex<double> step = std::polar(1.0, ring.dx);
-  std::complex<double> place = std::polar(std::sin(ring.y), ring.x0);
-  for (int i = 0; i < ring.count; ++i, place *= step) {
-    shapes(i, 1) = place.real();
-    shapes(i, 2) = place.imag();
+  auto x = shapes.col(1);
+  auto y = shapes.col(2);
+  x[0] = std::sin(ring.y) * std::cos(ring.x0);
+  y[0] = std::sin(ring.y) * std::sin(ring.x0);
+  for (int known = 1; known < ring.count; known *= 2) {  // each half is the one before, turned
+    const int more = std::min(known, ring.count - known);
+    const std::complex<double> turn = std::polar(1.0, known * ring.dx);
+    x.segment(known, more) = turn.real() * x.head(more) - turn.imag() * y.head(more);
+    y.segment(known, more) = turn.imag() * x.head(more) + turn.real() * y.head(more);
   }
   shapes.col(3).setConstant(std::cos(ring.y));
   return shapes;
+}
+
+/// The sums of a ring's values times each shape, but for its holes.
+SKYSIFT_HOT Eigen::Vector4d overlaps(const Shapes& shapes, const float* values) {
+  const Index n = shapes.rows();
+  const double* shape = shapes.data();
+  double a = 0;
+  double b = 0;
+  double c = 0;
+  double d = 0;
+#pragma omp simd reduction(+ : a, b, c, d)
+  for (Index i = 0; i < n; ++i) {
+    const double value = std::isnan(values[i]) ? 0 : values[i];
+    a += value * shape[i];
+    b += value * shape[n + i];
+    c += value * shape[2 * n + i];
+    d += value * shape[3 * n + i];
+  }
+  return {a, b, c, d};
+}
+
+SKYSIFT_HOT void add_to_ring(const Shapes& shapes, const Eigen::Vector4d& amounts,
+                             float* __restrict values) {
+  const Index n = shapes.rows();
+  const double* shape = shapes.data();
+  for (Index i = 0; i < n; ++i) {
+    values[i] = static_cast<float>(values[i] + amounts[0] * shape[i] + amounts[1] * shape[n + i] +
+                                   amounts[2] * shape[2 * n + i] + amounts[3] * shape[3 * n + i]);
+  }
 }
 
 /// The least-squares amounts of the four shapes in each map, among the pixels of a region.
@@ -40,15 +74,14 @@ Matrix fit_shapes(const Grid& grid, const std::vector<MapView>& maps, const Flag
   parallel_for(count(parts), [&](Index row) {
     const Ring& ring = grid.rings()[row];
     const auto inside = region.segment(ring.first, ring.count);
-    const Shapes shapes = inside.cast<double>().matrix().asDiagonal() * shapes_on(grid, ring);
-    parts[row].rightCols(4) = ring.area * shapes.transpose().lazyProduct(shapes);
-    Vector seen(ring.count);
-    for (Index i = 0; i < n; ++i) {
-      const auto values = array(maps[i]).segment(ring.first, ring.count);
-      seen = values.cast<double>();
-      if (!std::isfinite(seen.sum())) seen = seen.array().isNaN().select(0, seen);
-      parts[row].col(i) = ring.area * shapes.transpose() * seen;
+    Shapes shapes = shapes_on(grid, ring);
+    if (!inside.all()) shapes.array().colwise() *= inside.cast<double>().eval();
+    for (int j = 0; j < 4; ++j) {
+      for (int k = 0; k <= j; ++k)
+        parts[row](j, n + k) = parts[row](k, n + j) = ring.area * shapes.col(j).dot(shapes.col(k));
     }
+    for (Index i = 0; i < n; ++i)
+      parts[row].col(i) = ring.area * overlaps(shapes, &maps[i][ring.first]);
   });
   Matrix sums = Matrix::Zero(4, n + 4);
   for (const Matrix& part : parts) sums += part;
@@ -66,11 +99,7 @@ void add_shapes(const Grid& grid, std::span<Map> maps, const Matrix& amounts) {
   parallel_for(count(grid.rings()), [&](Index row) {
     const Ring& ring = grid.rings()[row];
     const Shapes shapes = shapes_on(grid, ring);
-    for (int i = 0; i < count(maps); ++i) {
-      auto values = array(maps[i]).segment(ring.first, ring.count);
-      values = (values.cast<double>() + shapes.lazyProduct(Eigen::Vector4d(amounts.col(i))).array())
-                   .cast<float>();
-    }
+    for (int i = 0; i < count(maps); ++i) add_to_ring(shapes, amounts.col(i), &maps[i][ring.first]);
   });
 }
 

@@ -1,30 +1,27 @@
 #include "skysift/sky/gather.h"
 
 #include "skysift/core/memory.h"
+#include "skysift/core/parallel.h"
 #include "skysift/grid/binning.h"
 #include "skysift/grid/frames.h"
+#include "skysift/grid/tangent.h"
 #include "skysift/sky/inpaint.h"
 
 namespace skysift {
 namespace {
 
-bool native(const Channel& channel, const Sky& sky) {
-  return channel.grid->aligned(*sky.finest().grid) &&
-         !frames_differ(channel.frame, output_frame(sky));
-}
-
 /// How each channel's pixel window is exchanged for the output's. HEALPix's is part of the beam. An
 /// image's differs along its two axes and with latitude, so it is changed in the pixels.
 class PixelWindows {
  public:
-  PixelWindows(const Sky& sky, bool version_1)
+  PixelWindows(const Sky& sky, bool exact)
       : output_(sky.finest()),
-        exact_(!version_1),
-        differ_(version_1 ? !std::ranges::all_of(sky.channels,
-                                                 [&](const Channel& channel) {
-                                                   return channel.grid->aligned(*output_.grid);
-                                                 })
-                          : !shares_pixels(sky)) {}
+        exact_(exact),
+        differ_(!exact ? !std::ranges::all_of(sky.channels,
+                                              [&](const Channel& channel) {
+                                                return channel.grid->aligned(*output_.grid);
+                                              })
+                       : !shares_pixels(sky)) {}
 
   void add_to_beam(Window& beam, const Channel& channel) const {
     if (differ_ && channel.has_pixel_window && !in_pixels(channel))
@@ -85,7 +82,7 @@ std::vector<Modes> foreign_modes(const Channel& channel, Field field, Frame fram
   const GridPtr grid = channel.grid->padded(field != Field::kT);
   std::vector<Pixels> planes = copy_to(*grid, channel, field, window);
   fill(*grid, planes);
-  fade_margin(*grid, *channel.grid, planes);
+  fade(planes, margin_taper(*grid, *channel.grid));
   std::vector<Modes> modes = analyse_well(*grid, spin_of(planes.size()), views(planes), basis);
   if (frames_differ(channel.frame, frame)) {
     for (Modes& field_modes : modes) rotate_modes(field_modes, basis, channel.frame, frame);
@@ -114,6 +111,11 @@ Frame output_frame(const Sky& sky) {
   return std::ranges::max(sky.channels, {}, &Channel::frame).frame;
 }
 
+bool native(const Channel& channel, const Sky& sky) {
+  return channel.grid->aligned(*sky.finest().grid) &&
+         !frames_differ(channel.frame, output_frame(sky));
+}
+
 bool shares_pixels(const Sky& sky) {
   return std::ranges::all_of(sky.channels, [&](const Channel& channel) {
     return channel.grid->aligned(*sky.finest().grid) &&
@@ -139,36 +141,45 @@ Map place(const Layer& layer, const Grid& grid, Frame frame, float outside, bool
   return (average ? regrid_mask : regrid_nearest)(from, layer.pixels.values, grid, outside);
 }
 
+bool one_pass_will_do(const Grid& grid, const Basis& basis) {
+  // One pass leaves errors at HEALPix's poles, which matter only where pixels are few.
+  constexpr int kSmall = 384;
+  const bool small = grid.curved() && grid.lmax() < kSmall;
+  return std::min(basis.lmax, grid.lmax()) <= (small ? grid.lmax() / 2 : grid.accurate_lmax());
+}
+
 std::vector<Modes> analyse_well(const Grid& grid, Spin spin, const std::vector<MapView>& maps,
                                 const Basis& basis) {
   const Window all = all_pass(std::min(basis.lmax, grid.lmax()));
   std::vector<Modes> modes = grid.analyse(spin, maps, basis, all);
-  // One pass leaves errors at HEALPix's poles, which matter only where pixels are few.
-  constexpr int kSmall = 384;
-  const bool small = grid.curved() && grid.lmax() < kSmall;
-  if (count(all) - 1 <= (small ? grid.lmax() / 2 : grid.accurate_lmax())) return modes;
+  if (one_pass_will_do(grid, basis)) return modes;
   std::vector<Map> missed = grid.synthesise(spin, views(modes), basis, all);
-  for (size_t i = 0; i < maps.size(); ++i) array(missed[i]) = array(maps[i]) - array(missed[i]);
+  parallel_for(count(maps), [&](Index i) { array(missed[i]) = array(maps[i]) - array(missed[i]); });
   const std::vector<Modes> more = grid.analyse(spin, views(missed), basis, all);
-  for (size_t i = 0; i < maps.size(); ++i) array(modes[i]) += array(more[i]);
+  parallel_for(count(maps), [&](Index i) { array(modes[i]) += array(more[i]); });
   return modes;
 }
 
-Gathering gather(const Sky& sky, const StackOptions& options, int lmax) {
+Gathering gather(Sky& sky, const StackOptions& options, int lmax) {
   const Channel& finest = sky.finest();
   const Frame frame = output_frame(sky);
   Gathering all;
   all.grid = finest.grid->padded(options.field != Field::kT);
+  const bool alike = std::ranges::all_of(
+      sky.channels, [&](const Channel& channel) { return native(channel, sky); });
+  const GridPtr local =
+      alike && options.steps().local_modes ? with_local_modes(*all.grid) : nullptr;
+  if (local) all.grid = local;
   // The modes of every channel, and one band's maps, which hold twice as many values.
   const double modes =
-      all.grid->curved() ? square(lmax + 1.0) : static_cast<double>(all.grid->size());
+      all.grid->curved() && !local ? square(lmax + 1.0) : static_cast<double>(all.grid->size());
   const double per_channel =
       modes * (options.field == Field::kT ? 1 : 2) + 2 * std::min<double>(modes, all.grid->size());
   require_memory(sizeof(float) * per_channel * (count(sky.channels) + 3),
                  std::format("{} channels up to lmax = {}", sky.channels.size(), lmax));
   all.basis = all.grid->basis(lmax);
   all.beam = sky.beam->window(lmax);
-  const PixelWindows windows(sky, options.version_1());
+  const PixelWindows windows(sky, options.steps().image_windows);
   windows.add_to_beam(all.beam, finest);
   const int wanted = windows.output_in_pixels() ? 1 : 0;
 
@@ -186,14 +197,15 @@ Gathering gather(const Sky& sky, const StackOptions& options, int lmax) {
     complete = complete && (!all.grid->curved() || channel.grid->whole()) && !channel.has_cut() &&
                std::ranges::none_of(planes(channel.maps, options.field), has_holes);
   }
-  if (complete) return all;
-
   for (int i = 0; i < count(sky.channels); ++i) {
-    if (all.channels[i].planes.empty())
+    if (!complete && all.channels[i].planes.empty())
       resample(all.channels[i], sky.channels[i], all, options.field, frame, 0);
+    sky.channels[i].maps = {};
   }
+  if (complete) return all;
   inpaint(all, sky, options);
-  for (Gathered& gathered : all.channels) fade_margin(*all.grid, *finest.grid, gathered.planes);
+  const Map taper = margin_taper(*all.grid, *finest.grid);
+  for (Gathered& gathered : all.channels) fade(gathered.planes, taper);
   return all;
 }
 

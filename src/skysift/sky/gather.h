@@ -21,7 +21,7 @@ struct StackOptions {
   /// Holds the choice of donors, or receives it. Without one, that choice is not kept.
   Preparation* preparation = nullptr;
 
-  bool version_1() const { return preparation != nullptr && preparation->version_1; }
+  Steps steps() const { return preparation != nullptr ? preparation->steps : Steps(); }
 };
 
 /// One channel on the working grid, without holes, still at its own beam and in its own unit.
@@ -42,8 +42,8 @@ struct Gathering {
 };
 
 /// Resamples, rotates and inpaints. Whatever stands in for missing data holds the same signal in
-/// every channel, so that differences between channels stay free of it.
-Gathering gather(const Sky& sky, const StackOptions& options, int lmax);
+/// every channel, so that differences between channels stay free of it. The sky gives up its maps.
+Gathering gather(Sky& sky, const StackOptions& options, int lmax);
 
 /// A mask or labels on a grid in a frame. With `average`, larger pixels take the mean.
 Map place(const Layer& layer, const Grid& grid, Frame frame, float outside, bool average);
@@ -54,10 +54,16 @@ Layer layer_of(const Flags& flags, GridPtr grid, Frame frame);
 /// The frame of a sky's output.
 Frame output_frame(const Sky& sky);
 
+/// Whether a channel has the output's pixels and frame.
+bool native(const Channel& channel, const Sky& sky);
+
 /// Whether every channel has the output's pixels and pixel window, which is then left alone.
 bool shares_pixels(const Sky& sky);
 
-/// The modes of maps, refined once if the grid is near its limit.
+/// Whether the modes stop well short of the grid's limit.
+bool one_pass_will_do(const Grid& grid, const Basis& basis);
+
+/// The modes of maps, refined once unless one pass will do.
 std::vector<Modes> analyse_well(const Grid& grid, Spin spin, const std::vector<MapView>& maps,
                                 const Basis& basis);
 

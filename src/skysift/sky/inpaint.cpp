@@ -18,13 +18,24 @@ void edit(std::vector<Pixels>& planes, Change change) {
   }
 }
 
-Flags holes_of(const Gathered& channel) {
-  return array(channel.planes.front().values).isNaN() ||
-         array(channel.planes.back().values).isNaN();
+SKYSIFT_HOT void punch_plane(Map& map, const Flags& holes) {
+  const auto* flags = reinterpret_cast<const uint8_t*>(holes.data());  // which vectorises
+  float* __restrict values = map.data();
+  for (Index i = 0, n = holes.size(); i < n; ++i) values[i] = flags[i] != 0 ? kNoData : values[i];
 }
 
+SKYSIFT_HOT void fill_with_sum(Map& map, MapView first, MapView second) {
+  float* __restrict values = map.data();
+  for (size_t i = 0; i < first.size(); ++i) {
+    const float sum = first[i] + second[i];
+    values[i] = std::isnan(values[i]) ? sum : values[i];
+  }
+}
+
+Flags holes_of(const Gathered& channel) { return missing_in(views(channel.planes)); }
+
 void punch(Gathered& channel, const Flags& holes) {
-  edit(channel.planes, [&](Map& map, int) { array(map) = holes.select(kNoData, array(map)); });
+  edit(channel.planes, [&](Map& map, int) { punch_plane(map, holes); });
 }
 
 /// Lends one component, which has this response, from one channel to another.
@@ -127,7 +138,7 @@ void fill_around(const Grid& grid, Gathered& channel, const std::vector<Map>& si
     Map rest = map;
     array(rest) -= array(signal[k]);
     fill_holes(grid, rest);
-    array(map) = array(map).isNaN().select(array(rest) + array(signal[k]), array(map));
+    fill_with_sum(map, rest, signal[k]);
   });
 }
 
@@ -212,25 +223,32 @@ void fill(const Grid& grid, std::vector<Pixels>& planes) {
   edit(planes, [&](Map& map, int) { fill_holes(grid, map); });
 }
 
-void fade_margin(const Grid& padded, const Grid& inner, std::vector<Pixels>& planes) {
-  if (padded.size() == inner.size()) return;
+Map margin_taper(const Grid& padded, const Grid& inner) {
+  if (padded.size() == inner.size()) return {};
   const int extra_rows = count(padded.rings()) - count(inner.rings());
   const double width = std::max(8 * padded.pixel_size(), extra_rows / 2.0 * padded.row_spacing());
-  edit(planes, [&](Map& map, int) {
-    parallel_blocks(padded.size(), [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) {
-        const Point point = padded.point(i);
-        if (inner.find(point) >= 0) continue;
-        const double out = padded.distance(point, inner.point(inner.nearest(point))) / width;
-        map[i] *= static_cast<float>(square(std::cos(kPi / 2 * std::min(1.0, out))));
-      }
-    });
+  Map taper(padded.size(), 1);
+  parallel_for(count(padded.rings()), [&](Index row) {
+    const Ring& ring = padded.rings()[row];
+    const Ring* within = inner.find_ring(ring.y);
+    for (int i = 0; i < ring.count; ++i) {
+      const Point point{ring.y, ring.x0 + ring.dx * i};
+      if (within != nullptr && within->find(point.x) >= 0) continue;
+      const double out = padded.distance(point, inner.point(inner.nearest(point))) / width;
+      taper[ring.first + i] = static_cast<float>(square(std::cos(kPi / 2 * std::min(1.0, out))));
+    }
   });
+  return taper;
+}
+
+void fade(std::vector<Pixels>& planes, MapView taper) {
+  if (!taper.empty()) edit(planes, [&](Map& map, int) { array(map) *= array(taper); });
 }
 
 void inpaint(Gathering& all, const Sky& sky, const StackOptions& options) {
   Preparation unsaved;
   Preparation& choices = options.preparation != nullptr ? *options.preparation : unsaved;
+  const bool shared = choices.steps.shared_fill;
   const Lender signal(all, sky, options.response, options.max_gain);
   const Lender cmb(all, sky, sky.response(Spectrum("cmb")), options.max_gain);
   if (choices.donors.empty()) choices.donors = signal.donors(true);
@@ -249,7 +267,7 @@ void inpaint(Gathering& all, const Sky& sky, const StackOptions& options) {
   Flags painted = Flags::Zero(blind.size());
   if (sky.inpaint)
     painted = array(MapView(place(*sky.inpaint, *all.grid, output_frame(sky), 1, true))) < 0.5F;
-  if (choices.version_1) blind = blind || std::exchange(painted, Flags::Zero(blind.size()));
+  if (!shared) blind = blind || std::exchange(painted, Flags::Zero(blind.size()));
 
   std::map<int, Flags> cut;  // the holes of channels that have a Fourier cut
   bool equal_holes = true;
@@ -269,8 +287,8 @@ void inpaint(Gathering& all, const Sky& sky, const StackOptions& options) {
       fill(*all.grid, all.channels[i].planes);
     });
   };
-  if (choices.version_1) fill_each();
-  const Lender& lender = choices.version_1 ? signal : cmb;
+  if (!shared) fill_each();
+  const Lender& lender = shared ? cmb : signal;
   if (!cut.empty() && choices.uncut < 0) {
     const std::vector<int> ranked = lender.donors(false);
     const auto found = std::ranges::find_if(ranked, [&](int j) { return !cut.contains(j); });
@@ -279,9 +297,9 @@ void inpaint(Gathering& all, const Sky& sky, const StackOptions& options) {
   for (const auto& [i, holes] : cut) {
     const std::vector<Map> lent = fill_fourier_cut(all, sky, lender, choices.uncut, i, painted);
     punch(all.channels[i], holes);  // what filled them continued the untrusted modes
-    if (choices.version_1 || !equal_holes) fill_around(*all.grid, all.channels[i], lent);
+    if (!shared || !equal_holes) fill_around(*all.grid, all.channels[i], lent);
   }
-  if (choices.version_1 || !(blind.any() || painted.any())) return;
+  if (!shared || !(blind.any() || painted.any())) return;
   if (equal_holes && std::ranges::all_of(all.channels, [&](const Gathered& channel) {
         return channel.beam == all.channels[0].beam;
       })) {

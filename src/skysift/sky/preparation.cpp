@@ -1,16 +1,13 @@
 #include "skysift/sky/preparation.h"
 
+#include <cstring>
+
 #include "skysift/core/parallel.h"
 #include "skysift/grid/binning.h"
 #include "skysift/sky/stack.h"
 
 namespace skysift {
 namespace {
-
-Flags missing_in(const Stokes& maps, Field field) {
-  const std::vector<MapView> all = planes(maps, field);
-  return array(all.front()).isNaN() || array(all.back()).isNaN();
-}
 
 /// Map makers write zeros beyond a footprint. Those lie side by side, as rounded data do not.
 Flags zero_fill(const Stokes& maps, Field field) {
@@ -33,14 +30,20 @@ Flags too_shallow(MapView hits, bool rim) {
     if (hits[i] > 0) seen.push_back(hits[i]);
   }
   if (!rim || seen.empty()) return array(hits) <= 0;
-  std::ranges::sort(seen);
-  return array(hits) < std::min(kOfMedian * seen[seen.size() / 2],
-                                seen[static_cast<size_t>(kMostArea * count(seen))]);
+  const auto quantile = [&](double share) {
+    const auto at = seen.begin() + static_cast<Index>(share * count(seen));
+    std::ranges::nth_element(seen, at);
+    return *at;
+  };
+  const float least = kOfMedian * quantile(0.5);
+  return array(hits) < std::min(least, quantile(kMostArea));
 }
 
 Flags gaps_of(const Channel& channel, const Sky& sky, Field field, bool rim) {
-  Flags gaps = missing_in(channel.maps, field);
-  if (!channel.is_template) gaps = gaps || zero_fill(channel.maps, field);
+  const std::vector<MapView> maps = planes(channel.maps, field);
+  Flags gaps = missing_in(maps);
+  if (!channel.is_template && Census(maps[0]).zeros > 2)
+    gaps = gaps || zero_fill(channel.maps, field);
   const auto laid = [&](const Layer& layer) {
     return place(layer, *channel.grid, channel.frame, 0, false);
   };
@@ -70,63 +73,89 @@ Flags common_ground(const Sky& sky, const Preparation& preparation) {
   return common;
 }
 
-void punch_gaps(Stokes& maps, const Flags& gaps, Field field) {
-  const Index lacking = (missing_in(maps, field) && !gaps).count();
-  if (lacking > 0) {
-    refuse("it has no data in {} pixels that the weights were fitted with; fill them or fit again",
-           lacking);
-  }
+void punch_gaps(Stokes& maps, const Runs& gaps, Field field) {
   for (const auto member : members(field)) {
     Pixels& plane = maps.*member;
-    if (!(gaps && !array(plane.values).isNaN()).any()) continue;
+    gaps.require_within(std::ssize(plane.values));
+    const Index holes = Census(plane.values).holes;
+    Index punched = 0;
+    gaps.visit([&](Index first, Index size) {
+      punched += Census(plane.values.subspan(first, size)).holes;
+    });
+    if (holes > punched) {
+      refuse(
+          "it has no data in {} pixels that the weights were fitted with; fill them or fit again",
+          holes - punched);
+    }
+    if (punched == gaps.size()) continue;
     Map map = plane.take();
-    array(map) = gaps.select(kNoData, array(map));
+    gaps.visit([&](Index first, Index size) { array(map).segment(first, size) = kNoData; });
     plane = Pixels(std::move(map));
   }
 }
 
 }  // namespace
 
+SKYSIFT_HOT Flags missing_in(const std::vector<MapView>& planes) {
+  Flags missing(planes[0].size());
+  const float* first = planes.front().data();
+  const float* last = planes.back().data();
+  bool* __restrict out = missing.data();
+  for (Index i = 0, n = missing.size(); i < n; ++i) out[i] = std::isunordered(first[i], last[i]);
+  return missing;
+}
+
 Runs::Runs(const Flags& flags) {
-  for (const bool* at = flags.data(); at != flags.data() + flags.size();) {
-    at = std::find(at, flags.data() + flags.size(), edges.size() % 2 == 0);
+  const bool* const end = flags.data() + flags.size();
+  for (const bool* at = flags.data(); at != end;) {
+    at = static_cast<const bool*>(std::memchr(at, edges.size() % 2 == 0 ? 1 : 0, end - at));
+    if (at == nullptr) at = end;
     edges.push_back(static_cast<double>(at - flags.data()));
   }
   edges.resize(edges.size() / 2 * 2);
 }
 
 Index Runs::size() const {
-  double pixels = 0;
-  for (size_t i = 0; i < edges.size(); i += 2) pixels += edges[i + 1] - edges[i];
-  return static_cast<Index>(pixels);
+  Index pixels = 0;
+  visit([&](Index, Index length) { pixels += length; });
+  return pixels;
+}
+
+void Runs::require_within(Index size) const {
+  if (!empty() && !(std::ranges::is_sorted(edges) && edges.front() >= 0 && edges.back() <= size))
+    refuse("the saved footprints do not fit the input's grids");
 }
 
 Flags Runs::flags(Index size) const {
-  if (!empty() && !(std::ranges::is_sorted(edges) && edges.front() >= 0 && edges.back() <= size))
-    refuse("the saved footprints do not fit the input's grids");
+  require_within(size);
   Flags result = Flags::Zero(size);
-  for (size_t i = 0; i < edges.size(); i += 2) {
-    result.segment(static_cast<Index>(edges[i]), static_cast<Index>(edges[i + 1] - edges[i]))
-        .setOnes();
-  }
+  visit([&](Index first, Index length) { result.segment(first, length).setOnes(); });
   return result;
 }
 
 void Preparation::store(Record& record) const {
-  if (version_1) return;
+  if (!steps.frozen) return;
   const auto put = [&](const std::string& name, const Runs& runs) {
     if (!runs.empty()) record.put(name, Matrix::Map(runs.edges.data(), 2, count(runs.edges) / 2));
   };
   for (int i = 0; i < count(gaps); ++i) put(std::format("gaps{}", i), gaps[i]);
   put("painted", painted);
   put("levelled", levelled);
-  record.header["preparation"] = {{"donors", donors}, {"anchor", anchor}, {"uncut", uncut}};
+  record.header["preparation"] = {{"donors", donors},
+                                  {"anchor", anchor},
+                                  {"uncut", uncut},
+                                  {"local_modes", steps.local_modes},
+                                  {"purify_sum", purify == Purify::kSum}};
 }
 
 Preparation Preparation::from_record(const Record& record) {
   Preparation result;
-  result.version_1 = !record.header.contains("preparation");
-  if (result.version_1) return result;
+  if (!record.header.contains("preparation")) {
+    result.steps = Steps::none();
+    return result;
+  }
+  result.steps.local_modes = record.header["preparation"].value("local_modes", false);
+  if (record.header["preparation"].value("purify_sum", false)) result.purify = Purify::kSum;
   const auto get = [&](const std::string& name) {
     Runs runs;
     if (record.doubles.contains(name)) runs.edges = to_list(record.matrix(name, 2).reshaped());
@@ -162,14 +191,11 @@ Preparation prepare(const Sky& sky, Field field, bool levels) {
 }
 
 void impose(const Preparation& preparation, Sky& sky, Field field) {
-  if (preparation.version_1) return;
+  if (!preparation.steps.frozen) return;
   parallel_for(count(sky.channels), [&](Index i) {
     Channel& channel = sky.channels[i];
-    within("channel " + channel.name, [&] {
-      const std::vector<MapView> maps = planes(channel.maps, field);
-      if (preparation.gaps.at(i).empty() && std::ranges::none_of(maps, has_holes)) return;
-      punch_gaps(channel.maps, preparation.gaps.at(i).flags(channel.grid->size()), field);
-    });
+    within("channel " + channel.name,
+           [&] { punch_gaps(channel.maps, preparation.gaps.at(i), field); });
   });
   const GridPtr grid = sky.finest().grid;
   sky.inpaint.reset();

@@ -14,11 +14,39 @@ struct Runs {
   bool empty() const { return edges.empty(); }
   Index size() const;  ///< in pixels
 
-  /// Refuses runs that do not fit a map of this size.
+  /// Calls `visit(first, length)` for each run.
+  template <class Visit>
+  void visit(Visit visit) const {
+    for (size_t i = 0; i < edges.size(); i += 2)
+      visit(static_cast<Index>(edges[i]), static_cast<Index>(edges[i + 1] - edges[i]));
+  }
+
+  /// Both refuse runs that do not fit a map of this size.
+  void require_within(Index size) const;
   Flags flags(Index size) const;
 
   std::vector<double> edges;
 };
+
+/// The steps that weights were fitted with. Those from earlier releases lack some, and must be
+/// applied without them.
+struct Steps {
+  bool frozen = true;         ///< gaps and donors are the fitted sky's, and beams are checked
+  bool image_windows = true;  ///< an image's pixel window differs along its axes
+  bool shared_fill = true;    ///< holes that all channels share get the same CMB in each
+  bool exact_pixels = true;   ///< channels at the output's beam reach it with no aliasing
+  bool capped_gain = true;    ///< E and B in top hats are never much amplified
+  bool own_dipoles = true;    ///< how dipoles were fitted decides whether their weights vary
+  bool flat_strips = true;    ///< see `unroll_strip`
+  bool local_modes = true;    ///< see `with_local_modes`
+
+  /// None of them, as in format version 1.
+  static Steps none() { return {false, false, false, false, false, false, false, false}; }
+};
+
+/// Where B is purified on a cut sky. One sum costs a fraction of all the channels, but whatever
+/// else looks at those, as a network does, needs each of them pure.
+enum class Purify { kChannels, kSum };
 
 /// Every choice that is made from a sky's data or masks before any weight is applied. Once these
 /// are fixed, the way from the channels to the stacks is exactly linear, so they are saved.
@@ -32,13 +60,15 @@ struct Preparation {
   int anchor = -1;          ///< lends the CMB to holes that all share
   int uncut = -1;           ///< lends it to the Fourier modes that others must do without
 
-  /// Weights of format version 1 froze none of this, and were fitted to channels that each filled
-  /// their own holes, with pixel windows that were the same in every direction.
-  bool version_1 = false;
+  Steps steps;
+  Purify purify = Purify::kChannels;
 
   void store(Record& record) const;
   static Preparation from_record(const Record& record);
 };
+
+/// The pixels that T, or either of Q and U, lacks.
+Flags missing_in(const std::vector<MapView>& planes);
 
 /// Finds a sky's footprints. With `levels`, its monopoles and dipoles will be set aside.
 Preparation prepare(const Sky& sky, Field field, bool levels);

@@ -2,8 +2,7 @@
 
 namespace skysift {
 
-void purify(const Stack& stack, std::vector<Modes>& b) {
-  constexpr int kSteps = 10;
+void purify(const Stack& stack, std::span<Modes> b, int rounds) {
   const Grid& grid = *stack.grid;
   const Basis& basis = *stack.basis;
   const Window all = all_pass(basis.lmax);
@@ -12,7 +11,7 @@ void purify(const Stack& stack, std::vector<Modes>& b) {
     std::vector<MapView> modes;
     for (const Modes& one : b) modes.insert(modes.end(), {MapView(), one});
     std::vector<Map> stokes = grid.synthesise(Spin::kTwo, modes, basis, all);
-    for (Map& map : stokes) array(map) *= 1 - array(stack.observed);
+    parallel_for(count(stokes), [&](Index i) { array(stokes[i]) *= 1 - array(stack.observed); });
     return grid.analyse(Spin::kTwo, views(stokes), basis, all);
   };
   // Its eigenvalues lie between 0 and 1, or 2 where the highest modes alias in pairs.
@@ -20,7 +19,7 @@ void purify(const Stack& stack, std::vector<Modes>& b) {
   // Brakhage's nu-method with nu = 1. Unlike those of conjugate gradients, its steps do not depend
   // on the data, so every channel, and any signal in it, passes through the same linear filter.
   std::vector<Modes> steps(b.size(), Modes(basis.size()));
-  for (int i = 1; i <= kSteps; ++i) {
+  for (int i = 1; i <= rounds; ++i) {
     const auto k = static_cast<float>(i);
     const float momentum =
         (k - 1) * (2 * k - 3) * (2 * k + 1) / ((k + 1) * (2 * k + 3) * (2 * k - 1));

@@ -10,6 +10,6 @@ namespace skysift {
 /// to minimise the power in B, by a fixed number of linear steps, and leaves the observed Q and U
 /// as they are. What remains are the pure B modes. The ambiguous ones, which live near edges, go
 /// too.
-void purify(const Stack& stack, std::vector<Modes>& b);
+void purify(const Stack& stack, std::span<Modes> b, int rounds = 10);
 
 }  // namespace skysift

@@ -1,6 +1,8 @@
 #include "skysift/sky/sky.h"
 
+#include "skysift/core/parallel.h"
 #include "skysift/grid/frames.h"
+#include "skysift/grid/holes.h"
 
 namespace skysift {
 namespace {
@@ -15,8 +17,9 @@ void check_maps(const Channel& channel, const Stokes& maps, Field field) {
       refuse("a map has {} pixels, but its grid ({}) has {}", plane.size(),
              channel.grid->describe(), channel.grid->size());
     }
-    if (array(plane).isNaN().all()) refuse("every pixel is masked");
-    if (array(plane).isInf().any()) refuse("the map holds an infinite value; mark it with NaN");
+    const Census census(plane);
+    if (census.holes == std::ssize(plane)) refuse("every pixel is masked");
+    if (census.infinite > 0) refuse("the map holds an infinite value; mark it with NaN");
   }
 }
 
@@ -94,7 +97,8 @@ void Sky::check(Field field) const {
   if (channels.size() < 2 || channels.size() > kMaxChannels) {
     refuse("a sky needs 2 to {} channels, not {}", kMaxChannels, channels.size());
   }
-  for (const Channel& channel : channels) {
+  parallel_for(count(channels), [&](Index i) {
+    const Channel& channel = channels[i];
     within("channel " + channel.name, [&] {
       if (!channel.grid) refuse("it has no grid");
       if (!(channel.gain_error >= 0 && channel.gain_error < 0.5 && channel.beam_error >= 0 &&
@@ -104,7 +108,7 @@ void Sky::check(Field field) const {
       check_maps(channel, channel.maps, field);
       for (const Stokes& split : channel.splits) check_maps(channel, split, field);
     });
-  }
+  });
   const auto has = [&](auto test) { return std::ranges::any_of(channels, test); };
   for (const Channel& channel : channels) {
     within("channel " + channel.name, [&] {

@@ -1,5 +1,6 @@
 #include "skysift/sky/stack.h"
 
+#include "skysift/grid/blank.h"
 #include "skysift/grid/frames.h"
 #include "skysift/sky/purify.h"
 
@@ -33,6 +34,47 @@ Window roll_off(const Sky& sky, const Gathering& all, const StackOptions& option
     }
   }
   return window;
+}
+
+/// The multipole past which matching the beams takes nothing from a channel, but for rounding.
+int last_needed(const Gathering& all, int channel, const StackOptions& options) {
+  int ell = all.basis->lmax;
+  for (; ell > 0; --ell) {
+    double sharpest = 0;
+    for (int i = 0; i < count(all.channels); ++i) {
+      if (options.response[i] != 0) sharpest = std::max(sharpest, all.channels[i].beam[ell]);
+    }
+    if (all.channels[channel].beam[ell] > 1e-7 * std::min(sharpest, all.beam[ell])) break;
+  }
+  return ell;
+}
+
+/// Replaces each channel's planes by modes. Channels whose beams end early go first, at a fraction
+/// of the cost, and so free their memory for the rest.
+void analyse_channels(Gathering& all, const StackOptions& options) {
+  const Spin spin = options.field == Field::kT ? Spin::kZero : Spin::kTwo;
+  const bool one_pass = one_pass_will_do(*all.grid, *all.basis);
+  for (const bool early : {true, false}) {
+    std::vector<Gathered*> group;
+    std::vector<MapView> maps;
+    int lmax = 0;
+    for (int i = 0; i < count(all.channels); ++i) {
+      const int last = early && one_pass ? last_needed(all, i, options) : all.basis->lmax;
+      if (all.channels[i].planes.empty() || (early && 3 * last > 2 * all.basis->lmax)) continue;
+      lmax = std::max(lmax, last);
+      group.push_back(&all.channels[i]);
+      for (const Pixels& plane : all.channels[i].planes) maps.push_back(plane.values);
+    }
+    if (maps.empty()) continue;
+    std::vector<Modes> modes = early ? all.grid->analyse(spin, maps, *all.basis, all_pass(lmax))
+                                     : analyse_well(*all.grid, spin, maps, *all.basis);
+    auto next = modes.begin();
+    for (Gathered* channel : group) {
+      for (size_t k = 0; k < channel->planes.size(); ++k)
+        channel->modes.push_back(std::move(*next++));
+      channel->planes.clear();
+    }
+  }
 }
 
 /// Brings modes to the output's beam.
@@ -113,7 +155,7 @@ SKYSIFT_HOT void sum_run(const std::vector<MapView>& maps, const double* weights
 }  // namespace
 
 Map weighted_sum(const std::vector<MapView>& maps, const Vector& weights) {
-  Map result(std::ranges::max(maps, {}, &MapView::size).size());
+  Map result = blank_map(std::ssize(std::ranges::max(maps, {}, &MapView::size)));
   parallel_blocks(std::ssize(result), [&](Index begin, Index end) {
     sum_run(maps, weights.data(), begin, end, result.data());
   });
@@ -160,6 +202,7 @@ std::vector<std::pair<Pixels, double>> Stack::channel_maps() const {
 Modes Stack::combine(const Vector& weights) const { return weighted_sum(views(modes), weights); }
 
 Map Stack::to_map(Modes combination, const Vector& finest) const {
+  if (leaky) purify(*this, {&combination, 1});
   // Cosines up to the grid's lmax miss nothing.
   const std::vector<Pixels>& exact = pixels.empty() ? matched : pixels;
   if (exact.empty() || !grid->curved()) return grid->to_map(combination, *basis);
@@ -195,18 +238,14 @@ Beam default_beam(const Sky& sky, bool widest) {
   return widest ? beams.back() : beams[beams.size() / 2];
 }
 
-std::vector<Stack> make_stacks(const Sky& sky, const StackOptions& options) {
+std::vector<Stack> make_stacks(Sky sky, const StackOptions& options) {
   const bool as_pixels = ready_as_pixels(sky, options.field);
   Gathering all = gather(sky, options, choose_lmax(sky, as_pixels));
   const int n = count(sky.channels);
   std::vector<Stack> stacks(options.field == Field::kT ? 1 : 2);
-  std::vector<MapView> maps;
-  for (const Gathered& channel : all.channels) {
-    if (as_pixels) stacks[0].pixels.push_back(channel.planes[0]);
-    for (const Pixels& plane : channel.planes) maps.push_back(plane.values);
-  }
-  const bool aliases = options.field == Field::kT && !options.version_1() && sky.lmax == 0 &&
-                       all.grid->curved() && sky.taper_width == 0 &&
+  for (int i = 0; i < n && as_pixels; ++i) stacks[0].pixels.push_back(all.channels[i].planes[0]);
+  const bool aliases = options.field == Field::kT && options.steps().exact_pixels &&
+                       sky.lmax == 0 && all.grid->curved() && sky.taper_width == 0 &&
                        all.basis->lmax == all.grid->lmax();
   for (int i = 0; i < n && aliases && !as_pixels; ++i) {
     if (all.channels[i].beam != all.beam || all.channels[i].planes.empty()) continue;
@@ -214,22 +253,20 @@ std::vector<Stack> make_stacks(const Sky& sky, const StackOptions& options) {
     stacks[0].matched[i] = all.channels[i].planes[0];
   }
   if (!as_pixels || options.need_modes) {
-    std::vector<Modes> modes;
-    if (!maps.empty()) modes = analyse_well(*all.grid, spin_of(stacks.size()), maps, *all.basis);
-    auto next = modes.begin();
+    analyse_channels(all, options);
     for (Gathered& channel : all.channels) {
       for (int k = 0; k < count(stacks); ++k)
-        stacks[k].modes.push_back(std::move(channel.planes.empty() ? channel.modes[k] : *next++));
-      channel.planes.clear();
+        stacks[k].modes.push_back(std::move(channel.modes[k]));
     }
   }
+  const Map weight = fit_weight(sky, all, !as_pixels);
   for (Stack& stack : stacks) {
     for (const Gathered& channel : all.channels) stack.covered.push_back(channel.covered);
     stack.grid = all.grid;
     stack.basis = all.basis;
     stack.response = options.response;
     stack.observed = all.observed;
-    stack.weight = fit_weight(sky, all, !as_pixels);
+    stack.weight = weight;
     stack.to_uk.resize(n);
     for (int i = 0; i < n; ++i) stack.to_uk[i] = sky.channels[i].to_uk;
     if (as_pixels) {
@@ -240,8 +277,10 @@ std::vector<Stack> make_stacks(const Sky& sky, const StackOptions& options) {
     }
     const Window roll = roll_off(sky, all, options);
     match_beams(stack, sky, all, options, roll);
-    if (options.field == Field::kB && &stack == &stacks[1] && !stack.observed.empty())
-      purify(stack, stack.modes);
+    if (options.field == Field::kB && &stack == &stacks[1] && !stack.observed.empty()) {
+      stack.leaky = options.preparation != nullptr && options.preparation->purify == Purify::kSum;
+      if (!stack.leaky) purify(stack, stack.modes);
+    }
     stack.beam = sky.beam->window(all.basis->lmax);
     for (int ell = 0; ell < count(roll); ++ell) stack.beam[ell] *= roll[ell];
   }

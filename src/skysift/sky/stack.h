@@ -38,6 +38,9 @@ struct Stack {
   Map observed;  ///< 1 where there is an answer; empty if everywhere
   Map weight;    ///< of each pixel in the fit; empty if all are 1
 
+  /// Whether these are B modes that E has leaked into at the edges, which `to_map` then removes.
+  bool leaky = false;
+
   int size() const { return count(response); }
 
   /// Appends a channel that was made from the others. Its map may be left out.
@@ -74,14 +77,14 @@ struct Stack {
 
   /// The map of a combination of the channels. What the modes miss of the pixels (scales beyond
   /// lmax, errors of quadrature) is added with the weights `finest`.
-  Map to_map(Modes combination, const Vector& finest) const;
+  Map to_map(Modes combination, const Vector& finest = {}) const;
 };
 
 /// Whether the channels can be combined pixel by pixel, as they are.
 bool ready_as_pixels(const Sky& sky, Field field);
 
 /// The stack of T, or those of E and B. The sky must have its beam set.
-std::vector<Stack> make_stacks(const Sky& sky, const StackOptions& options);
+std::vector<Stack> make_stacks(Sky sky, const StackOptions& options);
 
 /// A common beam that suits the channels: the widest, or else the median.
 Beam default_beam(const Sky& sky, bool widest);

@@ -42,25 +42,59 @@ void interpolate_to(const Grid& strip, Frame frame, const std::vector<Channel*>&
   }
 }
 
+/// Whether a grid is a CAR image whose pixels' widths are within this ratio of each other.
+bool nearly_flat(const Grid& grid, double most_stretch) {
+  const auto [narrow, wide] = std::ranges::minmax(
+      grid.rings() | std::views::transform([](Ring ring) { return std::sin(ring.y); }));
+  return grid.pixelisation() == Pixelisation::kCylindrical && wide <= most_stretch * narrow;
+}
+
+/// Takes the output's pixels, which every channel's maps must be on by now, for those of a plane.
+void lay_flat(Sky& sky, const GridPtr& plane) {
+  const GridPtr image = sky.finest().grid;
+  const Frame frame = output_frame(sky);
+  const auto lay = [&](std::optional<Layer>& layer, float outside) {
+    if (layer)
+      layer = Layer{plane, Frame::kUnknown, Pixels(place(*layer, *image, frame, outside, false))};
+  };
+  lay(sky.inpaint, 1);
+  lay(sky.regions, -1);
+  for (auto* layer : {&sky.mask, &sky.region_fits, &sky.hits}) lay(*layer, 0);
+  for (Channel& channel : sky.channels) {
+    for (auto* layer : {&channel.mask, &channel.hits}) lay(*layer, 0);
+    channel.grid = plane;
+    channel.frame = frame;
+  }
+}
+
 }  // namespace
 
+void flatten_small_car(Sky& sky) {
+  const GridPtr car = sky.finest().grid;
+  const auto& rings = car->rings();
+  const Ring& middle = rings[rings.size() / 2];
+  if (!nearly_flat(*car, 1.04) || middle.count * std::abs(middle.dx) > kPi / 6 ||
+      std::ranges::any_of(sky.channels, [&](const Channel& channel) {
+        return channel.grid->rings() != rings || channel.frame != output_frame(sky);
+      })) {
+    return;
+  }
+  const bool as_seen = middle.dx * (rings.back().y - rings.front().y) > 0;
+  lay_flat(sky, std::make_shared<FlatGrid>(count(rings), middle.count, car->row_spacing(),
+                                           std::abs(middle.dx) * std::sin(middle.y),
+                                           as_seen ? StokesAxes::kSky : StokesAxes::kMirroredSky));
+}
+
 void unroll_strip(Sky& sky, int constraints) {
-  constexpr double kMostStretch = 1.02;
   const GridPtr strip = sky.finest().grid;
-  const Frame frame = output_frame(sky);
-  const auto& rings = strip->rings();
-  const auto [narrow, wide] = std::ranges::minmax(
-      rings | std::views::transform([](Ring ring) { return std::sin(ring.y); }));
-  const auto native = [&](const Channel& channel) {
-    return channel.grid->aligned(*strip) && !frames_differ(channel.frame, frame);
-  };
-  if (strip->pixelisation() != Pixelisation::kCylindrical || wide > kMostStretch * narrow ||
-      std::ranges::count_if(sky.channels, native) < constraints) {
+  const auto has_its_pixels = [&](const Channel& channel) { return native(channel, sky); };
+  if (!nearly_flat(*strip, 1.02) ||
+      std::ranges::count_if(sky.channels, has_its_pixels) < constraints) {
     return;
   }
   std::vector<std::vector<Channel*>> foreign;
   for (Channel& channel : sky.channels) {
-    if (native(channel)) {
+    if (has_its_pixels(channel)) {
       channel.maps.t =
           Pixels(regrid_nearest(*channel.grid, channel.maps.t.values, *strip, kNoData));
       continue;
@@ -70,19 +104,11 @@ void unroll_strip(Sky& sky, int constraints) {
     });
     (alike == foreign.end() ? foreign.emplace_back() : *alike).push_back(&channel);
   }
-  for (const std::vector<Channel*>& group : foreign) interpolate_to(*strip, frame, group);
-
-  const auto plane = std::make_shared<FlatGrid>(count(rings), rings[0].count, strip->row_spacing(),
-                                                square(strip->pixel_size()) / strip->row_spacing());
-  for (auto [layer, outside] :
-       {std::pair(&sky.mask, 0.0F), std::pair(&sky.inpaint, 1.0F), std::pair(&sky.regions, -1.0F),
-        std::pair(&sky.region_fits, 0.0F), std::pair(&sky.hits, 0.0F)}) {
-    if (*layer) *layer = Layer{plane, frame, Pixels(place(**layer, *strip, frame, outside, false))};
-  }
-  for (Channel& channel : sky.channels) {
-    channel.grid = plane;
-    channel.frame = frame;
-  }
+  for (const std::vector<Channel*>& group : foreign)
+    interpolate_to(*strip, output_frame(sky), group);
+  const auto& rings = strip->rings();
+  lay_flat(sky, std::make_shared<FlatGrid>(count(rings), rings[0].count, strip->row_spacing(),
+                                           square(strip->pixel_size()) / strip->row_spacing()));
 }
 
 }  // namespace skysift
