@@ -11,6 +11,7 @@ import foregrounds
 import gains
 import networks
 import planck
+import scaling
 import sphere
 import surveys
 import transforms
@@ -32,6 +33,7 @@ LONG += [
     surveys.area,
     surveys.replay,
 ]
+LONG += [scaling.growth, scaling.field, scaling.wide]
 LONG += [foregrounds.gnilc, analyses.scan, analyses.ensemble, analyses.moments]
 ALL = {benchmark.__name__: benchmark for benchmark in USUAL + LONG}
 

@@ -64,6 +64,8 @@ def pyilc(args: Namespace) -> None:
     ours = timed(*command, "--save-weights", weights)
     print(f"skysift: {with_share(ours)}; weights of {weights.stat().st_size / 1e6:.1f} MB")
     print(f"replayed: {with_share(timed(*command, '--weights', weights))}")
+    alone = timed(*command, "--threads", 1)
+    print(f"one thread: {alone}, {alone.seconds / ours.seconds:.2f} times as long")
     print(f"textbook: {with_share(timed(*command, '--textbook'))}")
     if not args.pyilc:
         return
