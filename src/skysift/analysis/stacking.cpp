@@ -91,7 +91,7 @@ Estimate filtered(const Estimate& map, const Vector& ell, const Vector& response
   const GridPtr grid = map.grid->padded(false);
   std::vector<Pixels> planes = {Pixels(regrid_nearest(*map.grid, map.maps[0], *grid, kNoData))};
   fill(*grid, planes);
-  fade_margin(*grid, *map.grid, planes);
+  fade(planes, margin_taper(*grid, *map.grid));
   // What the response has at its last multipole needs no transform, and holds beyond any lmax.
   const double last = response[response.size() - 1];
   const int lmax = std::min(grid->accurate_lmax(), static_cast<int>(ell[ell.size() - 1]) + 1);

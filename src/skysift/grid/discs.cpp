@@ -14,7 +14,9 @@ Discs::Discs(const Rings& pixels, double y, double radius) : curved_(pixels.curv
     if (curved_) {
       const double cosine = (std::cos(std::min(radius, kPi)) - std::cos(ring.y) * std::cos(y)) /
                             std::max(1e-12, sines);
-      half_width = std::acos(std::clamp(cosine, -1.0, 1.0));
+      // Rounding must not drop the far side of a ring that lies wholly inside.
+      const bool inside = radius > kPi - std::abs(kPi - ring.y - y);
+      half_width = inside ? kPi + std::abs(ring.dx) : std::acos(std::clamp(cosine, -1.0, 1.0));
     }
     rows_.push_back({&ring, half_width / std::abs(ring.dx), haversine(pixels, std::abs(ring.y - y)),
                      sines, curved_ ? std::polar(1.0, ring.dx / 2) : 1});

@@ -150,7 +150,8 @@ class TangentGrid : public SphereGrid {
     parallel_for(count(maps) / planes, [&](Index field) {
       const Index k = planes * field;
       for (const Ring& ring : rings()) {
-        const auto weight = static_cast<float>(ring.area / square(mesh.pixel_size()));
+        const auto weight =
+            static_cast<float>(ring.area * ring.quadrature / square(mesh.pixel_size()));
         visit_contacts(ring, mesh, [&](Index i, const Contact& contact) {
           if (planes == 1) return contact.add(weight * maps[k][i], nodes[k]);
           const auto turned = weight * places_[i].turn * std::complex(maps[k][i], maps[k + 1][i]);

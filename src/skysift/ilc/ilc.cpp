@@ -36,9 +36,9 @@ std::vector<Separation> separate(Sky sky, const IlcOptions& options,
   Progress progress(scan.size() > 1 ? "scanning" : "separating");
   progress.update(0, "preparing the sky");
   Splits splits(sky, options.field);
-  // Preparing, fitting and applying take about as long as each other. Splits repeat all but the
-  // fit.
-  const double stages = 1 + 2 * count(scan) + (splits.empty() ? 0 : 1 + count(scan));
+  // Preparing and applying take about as long as each other. Splits repeat those, but not the fit.
+  constexpr double kFit = 1.7;
+  const double stages = (1 + count(scan)) * (splits.empty() ? 1 : 2) + kFit * count(scan);
   double done = 0;
   std::optional<Estimator> estimator(std::in_place, std::move(sky), options, simulation,
                                      Purify::kSum);
@@ -48,7 +48,8 @@ std::vector<Separation> separate(Sky sky, const IlcOptions& options,
     progress.update(++done / stages);
     if (scan.size() > 1) estimator->deproject(deprojections);
     solutions.push_back(estimator->fit());
-    progress.update(++done / stages);
+    done += kFit;
+    progress.update(done / stages);
     wholes.push_back(splits.applied(estimator->sky().apply(solutions.back()), estimator->sky()));
   }
   progress.update(++done / stages, "the splits");

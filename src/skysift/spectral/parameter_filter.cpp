@@ -9,7 +9,7 @@ namespace {
 Window parameter_prior(const Space& space) {
   Window rms(space.basis->lmax + 1);
   for (int ell = 0; ell < count(rms); ++ell) rms[ell] = std::pow(ell + 3, -2.5 / 2);
-  const double area = space.grid->curved() ? 4 * kPi : space.grid->area();
+  const double area = space.basis->area;
   const double norm = std::sqrt(area / modes_in(rms, *space.basis));
   for (double& value : rms) value *= norm;
   return rms;

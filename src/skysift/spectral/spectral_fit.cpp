@@ -138,7 +138,7 @@ std::vector<Sample> SpectralFit::band_covariances(const Plan& plan, const Fields
   maps.array().colwise() *= weight_.sqrt();
   const Fields modes = space_.modes(Spin::kTwo, maps);
   const auto share = [&](const Eigen::ArrayXf& map) {
-    const double whole = space_.grid->curved() ? 4 * kPi : space_.grid->area();
+    const double whole = space_.basis->area;
     double sum = 0;
     for (const Ring& ring : space_.grid->rings())
       sum += ring.area * map.segment(ring.first, ring.count).sum();
