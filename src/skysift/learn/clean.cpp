@@ -140,7 +140,7 @@ class ExaminedSky {
     if (data != nullptr) {
       spectra = data->spectra;
     } else if (saved != nullptr ? saved->header.value("spectral_fit", false)
-                                : recipe_of(model).guarded() && SpectralFit::suits(prepared())) {
+                                : model.follows_ilc() && SpectralFit::suits(prepared())) {
       spectra = std::make_shared<SpectralFit>(prepared());
     }
     if (spectra) spectra->subtract_from(prepared());
