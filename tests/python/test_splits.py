@@ -5,8 +5,8 @@ import pickle
 import healpy as hp
 import numpy as np
 import pytest
-from scipy import ndimage
 from astropy.io import fits
+from scipy import ndimage
 
 import skysift as ss
 

@@ -22,7 +22,7 @@ def faint_and_bright(
         values = values / max(np.average(values, weights=measure), 1e-300)
         logs = np.log(values.clip(min=1e-3))
         sigma = min(side_of(pixels, mask) / 19, 0.064)
-        return np.exp(pixels.local_mean(logs, 1.0 * (mask > 0), sigma))
+        return np.exp(pixels.local_mean(logs, (mask > 0).astype(float), sigma))
 
     noise = relative(variance)
     least = noise[mask > 0.5].min()
