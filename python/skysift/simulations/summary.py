@@ -48,7 +48,7 @@ def allowed_foregrounds(about: Json, mean: Array) -> Array:
         # Where the data cannot tell, the foregrounds keep their power.
         pull = (left * (data - noise - cmb) / variance) @ near + 1
         share = (pull / ((left**2 / variance) @ near + 1)).clip(0, 1)
-    return share
+    return np.asarray(share)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
