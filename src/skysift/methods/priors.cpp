@@ -201,7 +201,7 @@ void add_member(std::vector<Prior>& priors, Prior linear, const PriorInputs& inp
 
 }  // namespace
 
-std::vector<Prior> learnt_priors(const PriorInputs& inputs) {
+std::vector<Prior> learnt_priors(const PriorInputs& inputs, const SkyModel* model) {
   if (inputs.learnt == nullptr) return {};
   std::vector<Prior> priors;
   const Gaussian familiar = in_bands(*inputs.learnt, inputs);
@@ -211,8 +211,11 @@ std::vector<Prior> learnt_priors(const PriorInputs& inputs) {
         extended({familiar.mean, familiar.precision / variance}, inputs, added, trust * odds));
   };
   if (inputs.bare_correction) {
-    add(1, {kSourceRms, kAmplitude, kAmplitudeRms}, 100);
-    add(10, {kSourceRms, kAmplitude, kAmplitudeRms}, 3);
+    for (const auto& [variance, odds] : {std::pair(1.0, 100 * trust), {10.0, 3 * trust}}) {
+      const Gaussian linear = {familiar.mean, familiar.precision / variance};
+      add_member(priors, extended(linear, inputs, {kSourceRms, 0, kUnused}, odds), inputs, model,
+                 odds);
+    }
     return priors;
   }
   if (inputs.guarded) {

@@ -41,8 +41,9 @@ struct PriorInputs {
 std::vector<Prior> general_priors(const PriorInputs& inputs, const SkyModel* model);
 
 /// The members that a learnt prior adds, which win only on skies that it fits. With a network they
-/// trust its correction, and the general ones do not: that is the guard.
-std::vector<Prior> learnt_priors(const PriorInputs& inputs);
+/// trust its correction, and the general ones do not: that is the guard. A bare correction is
+/// taken only with a `model`, which says how large it may be.
+std::vector<Prior> learnt_priors(const PriorInputs& inputs, const SkyModel* model);
 
 /// The members that a model of the sky adds: the weights are its own, within wider and wider
 /// errors.

@@ -147,7 +147,6 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole, const
   if (const Vector& powers = axes.eigenvalues();
       plan.options.uses(Stage::kGalaxy) && powers[p - 1] > 0)
     inputs.galaxy = galactic_prior(plan, inputs.split, powers[0] / powers[p - 1]);
-  std::vector<Prior> learnt = learnt_priors(inputs);
   if (data != nullptr && plan.options.uses(Stage::kModel))
     models_ = fit_models(plan, *data, variance_);
   if (!models_.empty()) {
@@ -155,13 +154,14 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole, const
     for (const ModelBand& band : models_[kUsualOutlook])
       inputs.foregrounds += band.whole.foregrounds / plan.size();
   }
+  const SkyModel* usual = models_.empty() ? nullptr : &models_[kUsualOutlook];
+  std::vector<Prior> learnt = learnt_priors(inputs, usual);
   std::vector<Prior> modelled;
   for (int j = 0; j < plan.size() && !models_.empty(); ++j)
     inputs.covariances[j] = splits_[j].free.transpose() * data->sky[j].covariance * splits_[j].free;
   for (const SkyModel& model : models_)
     std::ranges::move(model_priors(inputs, model), std::back_inserter(modelled));
-  choose_priors(std::move(learnt), modelled,
-                general_priors(inputs, models_.empty() ? nullptr : &models_[kUsualOutlook]));
+  choose_priors(std::move(learnt), modelled, general_priors(inputs, usual));
 }
 
 void Regression::choose_priors(std::vector<Prior> learnt, const std::vector<Prior>& modelled,
