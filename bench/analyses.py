@@ -4,10 +4,9 @@ import json
 import shutil
 from argparse import Namespace
 
-import healpy as hp
 import numpy as np
 from measure import timed
-from surveys import refsky, separate, survey
+from surveys import refsky, separate, split_of, survey
 
 MOMENTS = ["dust", "sync", "dust_dbeta", "sync_dbeta"]
 
@@ -57,9 +56,7 @@ def moments(args: Namespace) -> None:
             options = ["--deproject", *spectra] if spectra else []
             sky = survey(args, name, *changes)
             output = separate(sky, "B", *options)
-            halves = [sky.with_name(f"cleaned{k}.fits") for k in (0, 1)]
-            for k, half in enumerate(halves):
-                hp.write_map(half, hp.read_map(output, hdu=f"SPLIT{k}"), overwrite=True)
+            halves = [split_of(output, k) for k in (0, 1)]
             printed = refsky(args, "score_survey.py", sky.parent, output, "--halves", *halves)
             found = json.loads(printed.splitlines()[-1])
             print(

@@ -77,7 +77,7 @@ class NewHdf5 {
     pending_.commit();
   }
 
-  /// The latest. Only weights have changed since the first, so other files still suit old readers.
+  /// The latest. Kinds that have not changed since the first still suit old readers.
   static int format_version(const std::string& kind) {
     return kind == "weights" || kind == "model" || kind == "checkpoint" ? 2 : 1;
   }

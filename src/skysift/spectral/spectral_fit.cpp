@@ -137,14 +137,10 @@ std::vector<Sample> SpectralFit::band_covariances(const Plan& plan, const Fields
   Fields maps = space_.maps(Spin::kTwo, channels);
   maps.array().colwise() *= weight_.sqrt();
   const Fields modes = space_.modes(Spin::kTwo, maps);
-  const auto share = [&](const Eigen::ArrayXf& map) {
-    const double whole = space_.basis->area;
-    double sum = 0;
-    for (const Ring& ring : space_.grid->rings())
-      sum += ring.area * map.segment(ring.first, ring.count).sum();
-    return sum / whole;
-  };
-  const double covered = share(weight_);
+  double covered = 0;
+  for (const Ring& ring : space_.grid->rings())
+    covered += ring.area * weight_.segment(ring.first, ring.count).sum();
+  covered /= basis.area;
   std::vector<Sample> samples(bands_within(plan, basis.lmax));
   parallel_for(count(samples), [&](Index j) {
     Window window = plan.windows[j];

@@ -133,10 +133,9 @@ Modes SurveyRecipe::target(const Model& model, const Known& known,
   const Basis& basis = *known.tile.stack.basis;
   Modes residual = PatchRecipe::target(model, known, calibration);
   if (!model.matched()) return residual;
-  const Window window = profile_window(model, basis, -1);
-  for (Index k = 0; k < basis.size(); ++k)
-    residual[k] *= basis.ell[k] <= basis.lmax ? static_cast<float>(window[basis.ell[k]]) : 0;
-  return residual;
+  Modes evened(residual.size());
+  add_filtered(evened, residual, basis, profile_window(model, basis, -1));
+  return evened;
 }
 
 void SurveyRecipe::complete(Map& prediction, const Model& model, const Tile& tile,

@@ -46,6 +46,7 @@ void scale_unet(Model& model, const Tile& tile, const std::vector<Seen>& seen,
 }  // namespace
 
 Regimen PaperRecipe::regimen(const Model& model) const {
+  // The paper divides each patch by its own error for B modes only.
   return {true, 32, 5, 32, 128, model.options.field == Field::kB};
 }
 
