@@ -4,7 +4,7 @@
 
 #include "skysift/grid/frames.h"
 #include "skysift/io/layer_file.h"
-#include "skysift/physics/radiation.h"
+#include "skysift/physics/emission.h"
 #include "skysift/physics/units.h"
 
 namespace skysift {
@@ -196,8 +196,7 @@ void check_levels(const Sky& sky, Field field) {
   // may rise as fast as synchrotron or dust do.
   const auto allowance = [](double ghz) {
     if (ghz < 60) return std::pow(ghz / 60, -3.3);
-    return std::max(1.0, modified_black_body(ghz, 230, 1.8, 20) * jy_sr_per_uk_cmb(230) /
-                             jy_sr_per_uk_cmb(ghz));
+    return std::max(1.0, Bandpass(ghz).uk_cmb(EmissionLaw::modified_black_body(230, 1.8, 20)));
   };
   std::vector<std::pair<const Channel*, double>> levels;
   for (const Channel& channel : sky.channels) {

@@ -3,7 +3,7 @@
 #include <Eigen/Cholesky>
 
 #include "skysift/methods/priors.h"
-#include "skysift/physics/radiation.h"
+#include "skysift/physics/emission.h"
 
 namespace skysift {
 namespace {
@@ -17,15 +17,6 @@ double spread(int sky, int parameter, double low, double high) {
   return std::lerp(low, high, std::fmod(0.5 + sky * std::sqrt(kPrimes.at(parameter)), 1.0));
 }
 
-/// A channel's share of an emission law that is 1 at 100 GHz, in thermodynamic units.
-template <class Law>
-Vector response(const std::vector<double>& ghz, Law law) {
-  Vector result(count(ghz));
-  for (int i = 0; i < count(ghz); ++i)
-    result[i] = law(ghz[i]) / jy_sr_per_uk_cmb(ghz[i]) * jy_sr_per_uk_cmb(100);
-  return result;
-}
-
 /// The channels' covariance on one of the skies.
 Matrix sky_covariance(const std::vector<double>& ghz, int sky) {
   const Index n = count(ghz);
@@ -35,14 +26,15 @@ Matrix sky_covariance(const std::vector<double>& ghz, int sky) {
   const double synchrotron = std::pow(10, spread(sky, 3, -1.5, 0));  // over dust, at 100 GHz
   const double variation = std::pow(10, spread(sky, 4, -0.5, 0.5));
   Matrix covariance = Matrix::Zero(n, n);
-  const auto add = [&](auto law) {
-    const Vector one = response(ghz, law);
+  const auto add = [&](double level, const Intensity& law) {
+    Vector one(n);
+    for (Index i = 0; i < n; ++i) one[i] = level * Bandpass(ghz[i]).uk_cmb(law);
     covariance += one * one.transpose();
   };
   for (const double sign : {-variation, 0.0, variation}) {
-    add([&](double nu) { return modified_black_body(nu, 100, beta + 0.07 * sign, kelvin); });
-    add([&](double nu) { return modified_black_body(nu, 100, beta, kelvin * (1 + 0.08 * sign)); });
-    add([&](double nu) { return synchrotron * std::pow(nu / 100, index + 2 + 0.1 * sign); });
+    add(1, EmissionLaw::modified_black_body(100, beta + 0.07 * sign, kelvin));
+    add(1, EmissionLaw::modified_black_body(100, beta, kelvin * (1 + 0.08 * sign)));
+    add(synchrotron, EmissionLaw::power_law(100, index + 0.1 * sign));
   }
   return covariance;
 }

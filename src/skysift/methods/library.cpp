@@ -1,6 +1,6 @@
 #include "skysift/methods/library.h"
 
-#include "skysift/physics/radiation.h"
+#include "skysift/physics/emission.h"
 
 namespace skysift {
 namespace {
@@ -10,17 +10,14 @@ std::vector<Intensity> emission_laws(bool polarized) {
   // The CIB is dust seen through a redshift, so it looks colder.
   for (const double kelvin : polarized ? std::vector{15, 20, 25} : std::vector{7, 10, 14, 19, 25}) {
     for (const double beta : {1.2, 1.4, 1.6, 1.8, 2.0})
-      laws.emplace_back([=](double ghz) { return modified_black_body(ghz, 353, beta, kelvin); });
+      laws.emplace_back(EmissionLaw::modified_black_body(353, beta, kelvin));
   }
   for (const double index : {-3.4, -3.1, -2.8, -2.5, -2.14, -1.8}) {
     if (polarized && index > -2.5) break;
-    laws.emplace_back([=](double ghz) { return std::pow(ghz / 30, index + 2); });
+    laws.emplace_back(EmissionLaw::power_law(30, index));
   }
   if (polarized) return laws;
-  for (const double peak : {20, 28}) {  // spinning dust
-    laws.emplace_back(
-        [=](double ghz) { return std::exp(-square(std::log(ghz / peak) / 0.5) / 2); });
-  }
+  for (const double peak : {20, 28}) laws.emplace_back(EmissionLaw::log_normal(peak, peak, 0.5));
   return laws;
 }
 

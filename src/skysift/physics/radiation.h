@@ -20,10 +20,4 @@ inline double jy_sr_per_uk_cmb(double ghz) {
   return jy_sr_per_uk_rj(ghz) * ratio * ratio;
 }
 
-/// The intensity of a modified black body, relative to that at `pivot_ghz`.
-inline double modified_black_body(double ghz, double pivot_ghz, double beta, double kelvin) {
-  return std::pow(ghz / pivot_ghz, beta + 3) * std::expm1(kKelvinPerGhz * pivot_ghz / kelvin) /
-         std::expm1(kKelvinPerGhz * ghz / kelvin);
-}
-
 }  // namespace skysift

@@ -2,6 +2,7 @@
 
 #include "skysift/core/quadrature.h"
 #include "skysift/core/text.h"
+#include "skysift/physics/emission.h"
 #include "skysift/physics/radiation.h"
 
 namespace skysift {
@@ -131,19 +132,16 @@ Intensity Spectrum::intensity() const {
   const double beta = parameters_.at("beta");
   const double pivot = parameters_.at("pivot");
   const double kelvin = parameters_.contains("t") ? parameters_.at("t") : 0;
-  const bool by_index = name_.ends_with("_dbeta");
-  const bool by_temperature = name_.ends_with("_dt");
-  return [=](double ghz) {
-    const auto warming = [&](double nu) {  // d ln B / dT
-      const double x = kKelvinPerGhz * nu / kelvin;
-      return -x / std::expm1(-x) / kelvin;
-    };
-    double shape = kelvin > 0 ? modified_black_body(ghz, pivot, beta, kelvin)
-                              : std::pow(ghz / pivot, beta + 2);
-    if (by_index) shape *= std::log(ghz / pivot);
-    if (by_temperature) shape *= warming(ghz) - warming(pivot);
-    return shape * jy_sr_per_uk_cmb(pivot);
+  const EmissionLaw law = kelvin > 0 ? EmissionLaw::modified_black_body(pivot, beta, kelvin)
+                                     : EmissionLaw::power_law(pivot, beta);
+  if (name_.ends_with("_dbeta"))
+    return [=](double ghz) { return law(ghz) * std::log(ghz / pivot); };
+  if (!name_.ends_with("_dt")) return law;
+  const auto warming = [=](double ghz) {  // d ln B / dT
+    const double x = kKelvinPerGhz * ghz / kelvin;
+    return -x / std::expm1(-x) / kelvin;
   };
+  return [=](double ghz) { return law(ghz) * (warming(ghz) - warming(pivot)); };
 }
 
 Vector Spectrum::response(const std::vector<Bandpass>& bandpasses) const {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "skysift/physics/emission.h"
 #include "skysift/simulate/assign.h"
 #include "skysift/simulate/canvas.h"
-#include "skysift/simulate/emission.h"
 #include "skysift/simulate/parameters.h"
 
 namespace skysift {

@@ -1,6 +1,6 @@
 #include "skysift/spectral/moment_expansion.h"
 
-#include "skysift/physics/radiation.h"
+#include "skysift/physics/emission.h"
 
 namespace skysift {
 namespace {
@@ -10,10 +10,8 @@ Vector spectrum_at(const Plan& plan, int emitter, const Eigen::Vector3d& change)
   const double beta = 1.55 + 0.04 * change[0];
   const double kelvin = 20 * std::exp(0.1 * change[1]);
   const double index = -3 + 0.06 * change[2];
-  const Intensity law = [&](double ghz) {
-    return emitter == 0 ? modified_black_body(ghz, 353, beta, kelvin)
-                        : std::pow(ghz / 30, index + 2);
-  };
+  const Intensity law = emitter == 0 ? EmissionLaw::modified_black_body(353, beta, kelvin)
+                                     : EmissionLaw::power_law(30, index);
   Vector spectrum = Vector::Zero(plan.channels);
   for (int i = 0; i < plan.channels; ++i) {
     if (plan.bandpasses[i]) spectrum[i] = plan.bandpasses[i]->uk_cmb(law);
