@@ -2,6 +2,7 @@
 
 #include "skysift/core/parallel.h"
 #include "skysift/grid/fourier.h"
+#include "skysift/grid/stokes_waves.h"
 
 namespace skysift {
 namespace {
@@ -78,24 +79,7 @@ BasisPtr FlatGrid::basis(int lmax) const {
 std::vector<Map> FlatGrid::rotate_stokes(MapView first, MapView second, int sense) const {
   HalfPlane a = fourier(first, rows(), columns());
   HalfPlane b = fourier(second, rows(), columns());
-  const int half = columns() / 2 + 1;
-  const int cosine_sign = axes_ == StokesAxes::kArray ? 1 : -1;
-  const int sine_sign = axes_ == StokesAxes::kMirroredSky ? -sense : sense;
-  for (int y = 0; y < rows(); ++y) {
-    for (int x = 0; x < half; ++x) {
-      const double ky = frequency(y, rows()) / (rows() * dy_);
-      const double kx = x / (columns() * dx_);
-      const double k2 = kx * kx + ky * ky;
-      // A wave at the Nyquist edge has no direction, and stays as it is.
-      if (k2 == 0 || 2 * y == rows() || 2 * x == columns()) continue;
-      const auto cosine = static_cast<float>(cosine_sign * (kx * kx - ky * ky) / k2);
-      const auto sine = static_cast<float>(sine_sign * 2 * kx * ky / k2);
-      const Index i = static_cast<Index>(y) * half + x;
-      const auto turned = cosine * a[i] + sine * b[i];
-      b[i] = cosine * b[i] - sine * a[i];
-      a[i] = turned;
-    }
-  }
+  turn_waves(*this, a, b, sense);
   return {inverse_fourier(std::move(a), rows(), columns()),
           inverse_fourier(std::move(b), rows(), columns())};
 }

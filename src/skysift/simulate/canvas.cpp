@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "skysift/core/parallel.h"
-#include "skysift/grid/flat.h"
 #include "skysift/grid/fourier.h"
+#include "skysift/grid/stokes_waves.h"
 
 namespace skysift {
 namespace {
@@ -13,6 +13,10 @@ namespace {
 /// The real and imaginary parts of a plane, in turn.
 Eigen::Map<Eigen::ArrayXf> parts(HalfPlane& plane) {
   return {reinterpret_cast<float*>(plane.data()), 2 * std::ssize(plane)};
+}
+
+std::span<std::complex<float>> waves_of(Modes& modes) {
+  return {reinterpret_cast<std::complex<float>*>(modes.data()), modes.size() / 2};
 }
 
 /// The first and last columns of a real image's half plane hold each wave twice, conjugated.
@@ -67,10 +71,7 @@ Canvas::Canvas(int side, double pixel_arcmin)
   for (int y = 0; y < side; ++y) {
     for (int x = 0; 2 * x <= side; ++x) {
       const double ky = frequency(y, side);
-      const double angle = 2 * y == side || 2 * x == side ? 0 : 2 * std::atan2(ky, x);
       ell.insert(ell.end(), 2, static_cast<int32_t>(std::lround(step * std::hypot(ky, x))));
-      cosine_.insert(cosine_.end(), 2, static_cast<float>(std::cos(angle)));
-      sine_.insert(sine_.end(), 2, static_cast<float>(std::sin(angle)));
     }
   }
   index_multipoles(ell);
@@ -129,11 +130,9 @@ float Canvas::mode_scale() const {
   return static_cast<float>(std::numbers::sqrt2 * grid_->pixel_size() / side_);
 }
 
-void Canvas::turn(Planes& modes, float sense) const {
+void Canvas::turn(Planes& modes, int sense) const {
   if (modes.size() != 2) return;
-  const Eigen::ArrayXf first = array(modes[0]);
-  array(modes[0]) = array(cosine_) * first + sense * array(sine_) * array(modes[1]);
-  array(modes[1]) = array(cosine_) * array(modes[1]) - sense * array(sine_) * first;
+  turn_waves(dynamic_cast<const FlatGrid&>(*grid_), waves_of(modes[0]), waves_of(modes[1]), sense);
 }
 
 int Canvas::occupied(const std::vector<MapView>& modes) const {

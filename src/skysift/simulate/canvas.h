@@ -91,7 +91,7 @@ class Canvas {
   void index_multipoles(const std::vector<int32_t>& ell);
 
   /// (E, B) from the modes of (Q, U) for `sense` = 1, and back for -1, as FlatGrid defines them.
-  void turn(Planes& modes, float sense) const;
+  void turn(Planes& modes, int sense) const;
 
   /// On the sphere: the multipole of the last mode that is not zero.
   int occupied(const std::vector<MapView>& modes) const;
@@ -106,8 +106,6 @@ class Canvas {
   Filter ell_;
   Filter log_ell_;
   Filter density_;
-  Map cosine_;  // of twice each mode's direction
-  Map sine_;
 };
 
 /// C_ell at a multipole where D_ell is 1.

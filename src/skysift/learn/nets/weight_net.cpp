@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "skysift/learn/nets/network.h"
+#include "skysift/physics/polarization.h"
 
 namespace skysift::nets {
 namespace {
@@ -17,13 +18,12 @@ Tensor squash(const Tensor& x) { return (x * x).add_(1).sqrt_().rsqrt_().mul_(x)
 /// The E or B modes of Q and U, which are taken to be zero beyond the image.
 Tensor scalar_part(const Tensor& q, const Tensor& u, int spin) {
   const std::array<int64_t, 2> size = {q.size(-2) * 3 / 2, q.size(-1) * 3 / 2};
-  const Tensor angle = 2 * at::atan2(at::fft_fftfreq(size[0], 1, q.options()).unsqueeze(1),
-                                     at::fft_rfftfreq(size[1], 1, q.options()));
+  const auto turn = WaveTurn<Tensor>::of_wave(at::fft_fftfreq(size[0], 1, q.options()).unsqueeze(1),
+                                              at::fft_rfftfreq(size[1], 1, q.options()));
   const auto waves = [&](const Tensor& map) {
     return at::fft_rfft2(map - map.mean({-2, -1}, true), size);
   };
-  const Tensor turned = spin == 1 ? waves(q) * angle.cos() + waves(u) * angle.sin()
-                                  : waves(u) * angle.cos() - waves(q) * angle.sin();
+  const Tensor turned = spin == 1 ? turn.e(waves(q), waves(u)) : turn.b(waves(q), waves(u));
   return at::fft_irfft2(turned, size).narrow(-2, 0, q.size(-2)).narrow(-1, 0, q.size(-1));
 }
 
