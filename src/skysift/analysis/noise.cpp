@@ -4,6 +4,7 @@
 
 #include "skysift/core/statistics.h"
 #include "skysift/grid/binning.h"
+#include "skysift/grid/cell_means.h"
 #include "skysift/linear/combine.h"
 #include "skysift/methods/model.h"
 
@@ -23,14 +24,7 @@ Map relative_depth(const Channel& channel, const Sky& sky) {
 
 /// A map's means over cells of this many pixels a side, interpolated back to the pixels.
 Map smoothed_over(const Grid& grid, MapView map, double pixels) {
-  const Rings cells = grid.cells(pixels * grid.pixel_size());
-  Map means = bin(grid, map, cells);
-  array(means) = array(means).isNaN().select(0, array(means));
-  const auto row = Eigen::MatrixXf::Map(means.data(), 1, cells.size());
-  Map result(grid.size());
-  for (const Ring& ring : grid.rings())
-    array(result).segment(ring.first, ring.count) = spread(cells, row, ring).transpose();
-  return result;
+  return CellMeans(grid, map, pixels * grid.pixel_size()).on(grid);
 }
 
 /// A weight on a grid that falls to 0 at the edges of a channel's data, so that the noise on large
@@ -88,14 +82,14 @@ struct NoiseDraw {
     return analyse_well(grid, spin_of(planes.size()), views(tapered), basis);
   }
 
-  /// The mean square of the taper.
-  double share(const Map& other) const {
+  /// The integral over the sky of the taper times another.
+  double overlap(const Map& other) const {
     Map product(taper.size());
     array(product) = array(taper) * array(other);
     double sum = 0;
     for (const Ring& ring : grid.rings())
       sum += ring.area * array(product).segment(ring.first, ring.count).cast<double>().sum();
-    return sum / (grid.curved() ? 4 * kPi : grid.area());
+    return sum;
   }
 
   void divide(MapView rms) {
@@ -206,7 +200,8 @@ void NoiseModel::fit(Group& group, const Sky& sky, int lmax) const {
   const int n = count(draws);
   Matrix shares(n, n);
   for (int a = 0; a < n; ++a) {
-    for (int b = 0; b <= a; ++b) shares(a, b) = shares(b, a) = draws[a].share(draws[b].taper);
+    for (int b = 0; b <= a; ++b)
+      shares(a, b) = shares(b, a) = draws[a].overlap(draws[b].taper) / group.basis->area;
   }
   const Bands bands = narrow_bands(*group.basis, shares.diagonal().minCoeff());
   group.band = band_of_multipole(bands);

@@ -1,7 +1,7 @@
 #include "skysift/spectral/fields.h"
 
 #include "skysift/core/parallel.h"
-#include "skysift/grid/binning.h"
+#include "skysift/grid/cell_means.h"
 
 namespace skysift {
 namespace {
@@ -38,15 +38,11 @@ Fields Space::modes(Spin spin, const Fields& maps, const Window& window) const {
 }
 
 Fields Space::smoothed(const Fields& maps, double side, const Rings& onto) const {
-  const Rings cells = grid->cells(std::max(side, 1.5 * grid->row_spacing()));
-  std::vector<Map> means;
-  for (const MapView map : column_views(maps)) means.push_back(bin(*grid, map, cells));
-  Fields values = as_fields(means).transpose();
-  values = values.array().isNaN().select(0, values);
-  Fields result(onto.size(), maps.cols());
-  for (const Ring& ring : onto.rings())
-    result.middleRows(ring.first, ring.count) = spread(cells, values, ring).transpose();
-  return result;
+  side = std::max(side, 1.5 * grid->row_spacing());
+  std::vector<Map> smooth;
+  for (const MapView map : column_views(maps))
+    smooth.push_back(CellMeans(*grid, map, side).on(onto));
+  return as_fields(smooth);
 }
 
 Fields Space::mix(const Mixing& mixing, const Fields& modes) const {
