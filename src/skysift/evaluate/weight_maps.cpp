@@ -1,7 +1,7 @@
 #include "skysift/evaluate/weight_maps.h"
 
 #include "skysift/grid/binning.h"
-#include "skysift/grid/flat.h"
+#include "skysift/sky/strip.h"
 
 namespace skysift {
 namespace {
@@ -25,12 +25,8 @@ std::vector<Map> weight_maps(const Solution& solution, int band, const Grid& out
     return maps_of_regions(bands, solution.regions);
   const BandWeights& one = bands[band];
   if (!one.cells || one.weights.cols() == 1) return {};
-  const Rings* pixels = &output;
-  std::optional<FlatGrid> plane;
-  if (output.curved() && !one.cells->curved()) {  // a strip that was separated as a flat image
-    pixels = &plane.emplace(count(output.rings()), output.rings()[0].count, output.row_spacing(),
-                            square(output.pixel_size()) / output.row_spacing());
-  }
+  const bool unrolled = output.curved() && !one.cells->curved();
+  const GridPtr pixels = unrolled ? plane_of_strip(output) : output.shared_from_this();
   std::vector<Map> maps;
   for (const auto& weights : one.weights.rowwise()) {
     const Eigen::VectorXf values = weights.cast<float>();

@@ -23,9 +23,16 @@ void check_maps(const Channel& channel, const Stokes& maps, Field field) {
   }
 }
 
+/// Whether two flat images have the same pixels, but for the rounding in their headers.
+bool same_image(const Grid& a, const Grid& b) {
+  const auto close = [](double x, double y) { return std::abs(x / y - 1) < 1e-4; };
+  return a.size() == b.size() && a.rings().size() == b.rings().size() &&
+         close(a.row_spacing(), b.row_spacing()) && close(a.rings()[0].dx, b.rings()[0].dx);
+}
+
 void check_geometry(const Channel& channel, const Channel& finest, Frame frame) {
   if (channel.grid->curved() != finest.grid->curved() ||
-      (!finest.grid->curved() && channel.grid->describe() != finest.grid->describe())) {
+      (!finest.grid->curved() && !same_image(*channel.grid, *finest.grid))) {
     refuse("its grid ({}) cannot be combined with that of {} ({}); flat images must share pixels",
            channel.grid->describe(), finest.name, finest.grid->describe());
   }

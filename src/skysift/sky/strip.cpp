@@ -106,9 +106,13 @@ void unroll_strip(Sky& sky, int constraints) {
   }
   for (const std::vector<Channel*>& group : foreign)
     interpolate_to(*strip, output_frame(sky), group);
-  const auto& rings = strip->rings();
-  lay_flat(sky, std::make_shared<FlatGrid>(count(rings), rings[0].count, strip->row_spacing(),
-                                           square(strip->pixel_size()) / strip->row_spacing()));
+  lay_flat(sky, plane_of_strip(*strip));
+}
+
+GridPtr plane_of_strip(const Grid& strip) {
+  const auto& rings = strip.rings();
+  return std::make_shared<FlatGrid>(count(rings), rings[0].count, strip.row_spacing(),
+                                    square(strip.pixel_size()) / strip.row_spacing());
 }
 
 }  // namespace skysift

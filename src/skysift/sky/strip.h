@@ -14,4 +14,7 @@ void flatten_small_car(Sky& sky);
 /// They lose their finest scales, so at least `constraints` channels must have the strip's own.
 void unroll_strip(Sky& sky, int constraints);
 
+/// The plane that a strip unrolls to: as many pixels, with the strip's mean area.
+GridPtr plane_of_strip(const Grid& strip);
+
 }  // namespace skysift
