@@ -1,6 +1,7 @@
 #include "skysift/methods/peaks.h"
 
 #include "skysift/linear/combine.h"
+#include "skysift/methods/outliers.h"
 #include "skysift/methods/regression.h"
 
 namespace skysift {
@@ -31,29 +32,6 @@ Map peaks_of(Map map, MapView weight, MapView sources) {
 }
 
 }  // namespace
-
-RobustScale scale_of(MapView map, MapView weight) {
-  constexpr Index kSampled = 4000;
-  std::vector<float> values;
-  for (Index i = 0; i < std::ssize(map); i += std::ssize(map) / kSampled | 1) {
-    if (weight.empty() || weight[i] > 0) values.push_back(map[i]);
-  }
-  if (values.empty()) values.push_back(0);
-  return RobustScale(std::move(values));
-}
-
-std::vector<Index> pixels_above(MapView map, float level) {
-  constexpr Index kStretch = 64;
-  std::vector<Index> pixels;
-  for (Index begin = 0; begin < std::ssize(map); begin += kStretch) {
-    const auto stretch = array(map).segment(begin, std::min(kStretch, std::ssize(map) - begin));
-    if (stretch.maxCoeff() <= level) continue;  // which vectorises
-    for (Index i = 0; i < stretch.size(); ++i) {
-      if (stretch[i] > level) pixels.push_back(begin + i);
-    }
-  }
-  return pixels;
-}
 
 std::optional<Stack> without_peaks(const Plan& plan, const Stack& stack, MapView sources) {
   const IlcOptions& options = plan.options;

@@ -1,16 +1,8 @@
 #pragma once
 
-#include "skysift/core/statistics.h"
 #include "skysift/linear/plan.h"
 
 namespace skysift {
-
-/// The scale of a map, from a sample of the pixels that are fitted: those with a positive `weight`,
-/// or all if that is empty. Its rms is 0 if there are none.
-RobustScale scale_of(MapView map, MapView weight);
-
-/// The pixels whose values exceed a level, in order.
-std::vector<Index> pixels_above(MapView map, float level);
 
 /// A stack to fit harmonic weights to: the same, less the signal's brightest peaks. None if the
 /// signal has no peaks to speak of.

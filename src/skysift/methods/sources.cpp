@@ -4,7 +4,7 @@
 
 #include "skysift/grid/blank.h"
 #include "skysift/linear/combine.h"
-#include "skysift/methods/peaks.h"
+#include "skysift/methods/outliers.h"
 
 namespace skysift {
 namespace {
@@ -46,48 +46,6 @@ Matrix source_spectra(const Sky& sky, const Plan& plan) {
 }
 
 }  // namespace
-
-Map chi_square(const std::vector<Map>& maps, float threshold, MapView weight) {
-  constexpr Index kSampled = 100000;
-  const Index size = std::ssize(maps[0]);
-  const Index n = count(maps);
-  std::vector<Index> sampled;
-  for (Index i = 0; i < size; i += size / kSampled | 1) {
-    if (weight.empty() || weight[i] > 0) sampled.push_back(i);
-  }
-  Eigen::MatrixXf sample(count(sampled), n);
-  for (Index k = 0; k < n; ++k) sample.col(k) = array(MapView(maps[k]))(sampled);
-  Eigen::ArrayXf quiet = Eigen::ArrayXf::Ones(sample.rows());
-  Eigen::MatrixXf whiten;
-  for (int pass = 0; pass < 3; ++pass) {
-    if (pass > 0) {
-      quiet.setZero();
-      for (const auto& row : whiten.rowwise()) quiet += (sample * row.transpose()).array().square();
-      quiet = (quiet < threshold).cast<float>();
-    }
-    Eigen::MatrixXf covariance = Eigen::MatrixXf::Zero(n, n);
-    for (Index i = 0; i < n; ++i) {
-      for (Index j = 0; j <= i; ++j)
-        covariance(i, j) =
-            (sample.col(i).array() * sample.col(j).array() * quiet).sum() / quiet.sum();
-    }
-    covariance.diagonal().array() += 1e-6F * covariance.trace() + 1e-30F;
-    whiten = covariance.llt().matrixL().solve(Eigen::MatrixXf::Identity(n, n));
-  }
-  Map chi2 = blank_map(size);
-  parallel_blocks(size, [&](Index begin, Index end) {
-    auto sum = array(chi2).segment(begin, end - begin);
-    Eigen::ArrayXf white(sum.size());
-    for (Index i = 0; i < n; ++i) {
-      white.setZero();
-      for (Index j = 0; j <= i; ++j)
-        white += whiten(i, j) * array(MapView(maps[j])).segment(begin, sum.size());
-      sum += white.square();
-    }
-    if (!weight.empty()) sum *= array(weight).segment(begin, sum.size()).sign();
-  });
-  return chi2;
-}
 
 std::optional<Sources> find_sources(const Sky& sky, const Stack& stack, const Plan& plan,
                                     std::vector<Modes>& templates) {

@@ -9,8 +9,4 @@ namespace skysift {
 std::optional<Sources> find_sources(const Sky& sky, const Stack& stack, const Plan& plan,
                                     std::vector<Modes>& templates);
 
-/// The chi-square of each pixel of some maps, in the covariance of the pixels where
-/// it is below `threshold`, which hold no source. It is 0 where `weight` is, unless that is empty.
-Map chi_square(const std::vector<Map>& maps, float threshold, MapView weight);
-
 }  // namespace skysift

@@ -6,9 +6,8 @@
 #include "skysift/grid/binning.h"
 #include "skysift/grid/blank.h"
 #include "skysift/methods/library.h"
-#include "skysift/methods/peaks.h"
+#include "skysift/methods/outliers.h"
 #include "skysift/methods/posterior.h"
-#include "skysift/methods/sources.h"
 
 namespace skysift {
 namespace {
