@@ -52,6 +52,14 @@ class Bins:
         return int(self.edges[-1]) - 1
 
     @property
+    def shown_edges(self) -> NDArray[np.int64]:
+        return self.edges[self.shown.start : self.shown.stop + 1]
+
+    def means(self, values: Array) -> Array:
+        """Of a function of the multipole, over each of all the bins."""
+        return np.asarray(np.add.reduceat(values, self.edges[:-1]) / np.diff(self.edges))
+
+    @property
     def smooth(self) -> float:
         """The sigma, in radians, of a Gaussian that holds only scales far above those shown; or 0."""
         lmin = int(self.edges[self.shown][0])

@@ -46,7 +46,10 @@ class Evidence:
 
 
 def theory(lmax: int) -> tuple[Array, Array]:
-    """C_ell^BB of gravitational waves with r = 1 and no tilt, and of lensing."""
+    """C_ell^BB of gravitational waves with r = 1 and no tilt, and of lensing.
+
+    The simulator's straight lines between the table's rows would miss the peak of r by a percent.
+    """
     table, ell = np.array(_core.cmb_table()), np.arange(lmax + 1)
     known = table[:, 0]
     power = CubicSpline(known, table[:, [6, 3]] * (2 * np.pi / (known * (known + 1)))[:, None])

@@ -91,7 +91,7 @@ def kernel_of(coupling: Coupling, bins: Bins, total: Array | None) -> Array:
     if total is not None and np.all(total != 0):
         logs = np.pad(np.log(np.abs(total)), 1, "reflect", reflect_type="odd")
         shape = np.exp(np.interp(ell, centres, np.convolve(logs, [0.25, 0.5, 0.25], "valid")))
-    mean = np.add.reduceat(shape, bins.edges[:-1]) / np.diff(bins.edges)
+    mean = bins.means(shape)
     kernel = (coupling.covariance(shape) / np.outer(mean, mean))[bins.shown, bins.shown]
     return np.asarray(kernel + kernel.T) / 2
 
@@ -108,7 +108,7 @@ def measure(ours: Source, other: Source | None, coupling: Coupling, bins: Bins) 
     beams = [source.transfer(bins.lmax) for source in sources]
     starts = np.cumsum([0, *(len(source.letters) for source in sources)])
 
-    size, edges = len(components), bins.edges[bins.shown.start : bins.shown.stop + 1]
+    size, edges = len(components), bins.shown_edges
     signal, noise, null = np.zeros((3, len(edges) - 1, size, size))
     contrasts, windows = np.zeros((size, size), int), {}
     for i, j in combinations_with_replacement(range(len(sources)), 2):
@@ -123,7 +123,7 @@ def measure(ours: Source, other: Source | None, coupling: Coupling, bins: Bins) 
         odd = coupling.spectra(first[0], second[1]) if i == j and pairs else 0 * total
         seen = coupling.windows(*total.shape[:2])[:, :, bins.shown] * beams[i] * beams[j]
         seen = seen * kept_by(bins, sources[i]) * kept_by(bins, sources[j])
-        beam = np.add.reduceat((beams[i] * beams[j])[: edges[-1]], edges[:-1]) / np.diff(edges)
+        beam = bins.means(beams[i] * beams[j])[bins.shown]
         for p, q in np.ndindex(total.shape[:2]):
             a, b = starts[i] + p, starts[j] + q
             for table, values in ((signal, total - shared), (noise, shared), (null, odd)):

@@ -21,15 +21,6 @@ from skysift.simulations.summary import PARTS
 from skysift.sky import Sky
 
 
-def cmb_spectra(polarized: bool, r: float) -> list[list[float]]:
-    """C_ell from 0, of T or of E and B."""
-    ell, tt, ee, bb, _, tensor_ee, tensor_bb = np.transpose(_core.cmb_table())
-    every = np.arange(ell[-1] + 1)
-    columns = [ee + r * tensor_ee, bb + r * tensor_bb] if polarized else [tt]
-    to_cl = 2 * np.pi / np.maximum(every * (every + 1), 1) * (every >= 2)
-    return [(np.interp(every, ell, column) * to_cl).tolist() for column in columns]
-
-
 def settled(options: EnsembleOptions) -> Json:
     """The options with their defaults."""
     json: Json = {"seed": 0, "r": 0.0, "depth": []} | as_json(options, EnsembleOptions)
@@ -61,16 +52,14 @@ class Runner:
         target, polarized = signal["target"].split(":")[0], signal["field"] != "T"
         if target != "cmb" and (target != "y" or polarized):
             raise InputError(f"only the CMB and y can be simulated, not {signal['target']}")
-        self.spectra = cmb_spectra(polarized, self.options["r"]) if target == "cmb" else []
+        self.spectra = _core.cmb_spectra(polarized, self.options["r"]) if target == "cmb" else []
         self.matched = foregrounds == "matched"
 
         data = ilc(sky, weights=weights) if model is None else clean(sky, model, weights=weights)
         self.pixels, self.source = data.pixels, source_of(data, "the sky's estimate")
         limits = self.options.get("lmin"), self.options.get("lmax"), self.options.get("bin_width")
         self.coupling, self.bins, _ = layout_of([self.source], self.source.mask, limits)
-        self.edges = self.bins.edges[self.bins.shown.start : self.bins.shown.stop + 1]
-        beam = self.source.transfer(self.bins.lmax)[: self.edges[-1]] ** 2
-        self.beam = np.add.reduceat(beam, self.edges[:-1]) / np.diff(self.edges)
+        self.beam = self.bins.means(self.source.transfer(self.bins.lmax) ** 2)[self.bins.shown]
 
         self.mock = _core.MockSky(
             sky._native, weights._record, data._native.beam, self.options["depth"], self.matched
@@ -87,7 +76,7 @@ class Runner:
             self.fixed = self.transform(left._native.maps)
 
         self.about: Json = {
-            "edges": self.edges.tolist(),
+            "edges": self.bins.shown_edges.tolist(),
             "names": [2 * letter for letter in self.source.letters],
             "unit": data.unit,
             "splits": len(data._native.splits),

@@ -14,6 +14,7 @@
 #include "skysift/jobs/simulate.h"
 #include "skysift/python/bind_analysis.h"
 #include "skysift/python/bind_sky.h"
+#include "skysift/simulate/cmb.h"
 
 namespace skysift::python {
 namespace {
@@ -114,11 +115,8 @@ void bind_methods(nb::module_& module) {
                        mask.empty() ? MapView() : fitted_to(handle, mask).values);
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
-  module.def("cmb_table", [] {
-    return std::vector<CmbRow>{
-#include "skysift/simulate/cmb_spectra.inc"
-    };
-  });
+  module.def("cmb_table", &shipped_table);
+  module.def("cmb_spectra", &shipped_spectra);
   module.def("summarise", &summarise);
   module.def("format_scores", &format_scores);
   module.def(

@@ -3,6 +3,26 @@
 namespace skysift {
 namespace {
 
+/// C_ell as a function, from a table's column of D_ell.
+auto power_in(const std::vector<CmbRow>& table, int column) {
+  std::vector<double> ells;
+  std::vector<double> power;
+  for (const CmbRow& row : table.empty() ? shipped_table() : table) {
+    ells.push_back(row[0]);
+    power.push_back(row[column]);
+  }
+  return [=](double ell) {
+    const bool covered = ell >= std::max(2.0, ells.front()) && ell <= ells.back();
+    return covered ? interpolate(ells, power, ell) * unit_power(ell) : 0;
+  };
+}
+
+Filter column_of(const Canvas& canvas, const std::vector<CmbRow>& table, int column) {
+  return canvas.tabulate(power_in(table, column));
+}
+
+}  // namespace
+
 const std::vector<CmbRow>& shipped_table() {
   static const std::vector<CmbRow> kTable = {
 #include "skysift/simulate/cmb_spectra.inc"
@@ -10,20 +30,18 @@ const std::vector<CmbRow>& shipped_table() {
   return kTable;
 }
 
-Filter column_of(const Canvas& canvas, const std::vector<CmbRow>& table, int column) {
-  std::vector<double> ells;
-  std::vector<double> power;
-  for (const CmbRow& row : table.empty() ? shipped_table() : table) {
-    ells.push_back(row[0]);
-    power.push_back(row[column]);
-  }
-  return canvas.tabulate([&](double ell) {
-    const bool covered = ell >= std::max(2.0, ells.front()) && ell <= ells.back();
-    return covered ? interpolate(ells, power, ell) * unit_power(ell) : 0;
-  });
+std::vector<Window> shipped_spectra(bool polarized, double r) {
+  const auto spectrum = [](int scalar_column, int tensor_column, double ratio) {
+    const auto scalar = power_in(shipped_table(), scalar_column);
+    const auto tensor = power_in(shipped_table(), tensor_column);
+    Window power;
+    for (int ell = 0; ell <= shipped_table().back()[0]; ++ell)
+      power.push_back(scalar(ell) + ratio * tensor(ell));
+    return power;
+  };
+  if (!polarized) return {spectrum(1, 1, 0)};
+  return {spectrum(2, 5, r), spectrum(3, 6, r)};
 }
-
-}  // namespace
 
 Cmb::Cmb(const Canvas& canvas, const std::vector<CmbRow>& table)
     : tt_(column_of(canvas, table, 1)),

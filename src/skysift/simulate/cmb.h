@@ -18,6 +18,12 @@ class Cmb {
   Filter tt_, ee_, bb_, te_, tensor_ee_, tensor_bb_;
 };
 
+/// The spectra of Planck 2018's best fit.
+const std::vector<CmbRow>& shipped_table();
+
+/// Their C_ell at every multipole, of T or of E and B, as the simulator draws them.
+std::vector<Window> shipped_spectra(bool polarized, double r);
+
 /// C_ell^TT from the shipped table's next row up.
 double shipped_temperature_power(double ell);
 
