@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Unpack
 
 from skysift import _core
-from skysift._core import InputError
 from skysift.geometry import File, Json, Map
 from skysift.methods import require
 from skysift.options import GnilcOptions, as_json
@@ -52,13 +51,11 @@ def gnilc(sky: Sky, *, nuisance: Sky | None = None, **options: Unpack[GnilcOptio
     out, such as the CIB.
     """
     require(Sky, sky=sky, nuisance=nuisance)
-    json = as_json(options, GnilcOptions)
-    if sky._scalar and json.pop("field", "T").upper() == "QU":
-        raise InputError("a patch set's maps are scalar, and have no field QU")
-    maps, components = _core.gnilc(sky._native, json, nuisance._native if nuisance else None)
+    json = sky._suited(as_json(options, GnilcOptions))
+    maps, components, used = _core.gnilc(sky._native, json, nuisance._native if nuisance else None)
     return Foregrounds(
         {index: SkyMap(native, sky._geometry) for index, native in maps.items()},
-        _core.provenance("gnilc", json),
+        _core.provenance("gnilc", used),
         SkyMap(components, sky._geometry),
         sky._files + (nuisance._files if nuisance else []),
     )

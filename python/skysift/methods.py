@@ -41,10 +41,8 @@ def ilc(
         if json or covariance_from is not None:
             raise InputError("weights leave nothing to fit, and take no other options")
         return weights._applied_to(sky)
-    if sky._scalar and json.pop("field", "T").upper() == "QU":
-        raise InputError("a patch set's maps are scalar, and have no field QU")
     simulation = None if covariance_from is None else covariance_from._native
-    return fitted(sky, *_core.ilc(sky._native, json, simulation))
+    return fitted(sky, *_core.ilc(sky._native, sky._suited(json), simulation))
 
 
 def scan(sky: Sky, vary: Mapping[str, ArrayLike], **options: Unpack[IlcOptions]) -> list[Estimate]:
@@ -54,7 +52,8 @@ def scan(sky: Sky, vary: Mapping[str, ArrayLike], **options: Unpack[IlcOptions])
     CIB, and the target is y. Each estimate has its values in `findings["scan"]`.
     """
     require(Sky, sky=sky)
-    return [fitted(sky, *step) for step in _core.scan(sky._native, *scan_options(options, vary))]
+    json, values = scan_options(options, vary)
+    return [fitted(sky, *step) for step in _core.scan(sky._native, sky._suited(json), values)]
 
 
 def fitted(sky: Sky, native: _core.Estimate, record: _core.Record) -> Estimate:
@@ -98,10 +97,7 @@ def clean(
     saved = None if weights is None else weights._record
     data = None if linearize_at is None else linearize_at._native
     native, record = model._cleaner(text("device", device))(sky._native, sky._scalar, saved, data)
-    info = model.info
-    settings = {key: info["options"][key] for key in ("target", "field", "deproject")}
-    settings |= {"recipe": info["recipe"], "training": info["training"]}
-    kept = Weights(record, _core.provenance("clean", settings), sky._files + model._files)
+    kept = Weights(record, _core.cleaning_provenance(model._record), sky._files + model._files)
     return Estimate(native, sky._geometry, kept)
 
 

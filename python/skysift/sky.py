@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from skysift import _core, arguments
 from skysift._core import InputError
 from skysift.arguments import flag, naming, number, numbers, text, whole, without_unit
-from skysift.geometry import File, Geometry, Map, wcs_from_cards
+from skysift.geometry import File, Geometry, Json, Map, wcs_from_cards
 
 
 def beam_of(beam_arcmin: float | None, beam: ArrayLike | None) -> _core.Beam | None:
@@ -260,6 +260,12 @@ class Sky:
         self._geometries = geometries
         self._scalar = False  # whether the maps are a patch set's, already of the wanted field
         self._files: list[Path] = []
+
+    def _suited(self, options: Json) -> Json:
+        """A method's options, with the field that these maps are separated as."""
+        if not self._scalar:
+            return options
+        return options | {"field": _core.field_in_patches(options.get("field", "T"))}
 
     def _with(self, native: _core.Sky) -> Self:
         sky = copy.copy(self)

@@ -3,7 +3,8 @@
 #include "skysift/core/log.h"
 #include "skysift/io/fits_output.h"
 #include "skysift/io/output_folder.h"
-#include "skysift/jobs/maps.h"
+#include "skysift/io/sky_file.h"
+#include "skysift/jobs/provenance.h"
 
 namespace skysift {
 

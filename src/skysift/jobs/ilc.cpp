@@ -57,14 +57,11 @@ void run_ilc(const IlcJob& job) {
   if (const Path& path = job.files.weights; !path.empty() && count_records(path, "weights") == 1)
     shared.emplace(Solution::from_record(read_record(path, "weights")));
 
-  method.separate = [&](Sky sky, Index patch, const Record* saved, Record* fitted) {
+  method.separate = [&](Sky sky, PatchNumber patch, const Record* saved, Record* fitted) {
     if (shared) return shared->apply(std::move(sky));
     if (saved != nullptr) return replay(std::move(sky), Solution::from_record(*saved));
     IlcOptions own = options;
-    if (patch >= 0) {
-      if (own.field == Field::kQU) refuse("a patch set's 'maps' are scalar, and have no field QU");
-      own.field = Field::kT;
-    }
+    if (patch) own.field = field_in_patches(own.field);
     if (model) {
       Sky described = sky;
       resolve_defaults(described, own);

@@ -142,7 +142,7 @@ void map_sky(const Batch& batch, const Task& task, SkyFile file, const Stopwatch
     refuse("{}: a flat sky has no a_lm", task.input.string());
   Record fitted;
   const Estimate estimate = within(task.input.string(), [&] {
-    return batch.method.separate(std::move(file.sky), -1, batch.saved.of(0).get(),
+    return batch.method.separate(std::move(file.sky), std::nullopt, batch.saved.of(0).get(),
                                  files.save_weights.empty() ? nullptr : &fitted);
   });
   if (!files.save_weights.empty())
@@ -209,13 +209,6 @@ std::vector<Path> name_outputs(const MapFiles& files) {
   return names;
 }
 
-SkyFile read_headers(const Path& input, Field field) {
-  const std::string name = lower(input.filename().string());
-  if (name.ends_with(".fits") || name.ends_with(".fits.gz"))
-    refuse("{}: expected a sky, which is a TOML file that lists the FITS maps", input.string());
-  return read_sky(input, field, Reading::kHeaders);
-}
-
 /// Checks all that can be checked before the work starts, and adds the input's files to `read`.
 Task plan_task(const Batch& batch, const Path& input, const Path& output, std::vector<Path>& read) {
   Task task{input, output, is_hdf5(input), batch.method.settings};
@@ -257,46 +250,6 @@ void MapFiles::check() const {
     refuse("give --weights or --save-weights, not both");
   if (to_folder() && fs::is_regular_file(output))
     refuse("{}: several inputs need a folder for their outputs", output.string());
-}
-
-std::vector<Path> files_of(const Path& input, Field field) {
-  return is_hdf5(input) ? patch_set_files(input) : read_headers(input, field).files;
-}
-
-SkySource::SkySource(const Path& path, Field field, Reading reading) {
-  if (is_hdf5(path)) {
-    set_ = open_patch_set(path, false);
-    files_ = patch_set_files(path);
-    return;
-  }
-  SkyFile file = read_sky(path, field, reading);
-  sky_ = std::move(file.sky);
-  files_ = std::move(file.files);
-}
-
-Sky SkySource::sky(Index patch) const {
-  if (set_ ? patch < 0 || patch >= set_->size() : patch >= 0) {
-    refuse("{} must be a sky for a sky, and hold as many patches for a set",
-           files_.back().string());
-  }
-  return set_ ? set_->patch(patch).sky : sky_;
-}
-
-Json provenance(const std::string& command, const Json& settings) {
-  Json json = {{"skysift", version()}, {"command", command}};
-  json.update(settings);
-  return json;
-}
-
-Json fingerprint(const std::vector<Path>& files) {
-  Json json = Json::array();
-  for (const Path& path : files) {
-    require_file(path);
-    json.push_back({{"path", fs::canonical(path).string()},
-                    {"bytes", fs::file_size(path)},
-                    {"modified", fs::last_write_time(path).time_since_epoch().count()}});
-  }
-  return json;
 }
 
 void make_maps(const MapFiles& files, const MapMethod& method) {

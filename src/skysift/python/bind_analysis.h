@@ -23,8 +23,9 @@ inline void bind_gnilc(nb::module_& module) {
   module.def(
       "gnilc",
       [](const Sky& sky, const Json& options, const Sky* nuisance) {
-        Foregrounds found = gnilc(sky, GnilcOptions::from_json(options), nuisance);
-        return std::pair(std::move(found.maps), std::move(found.components));
+        const GnilcOptions settled = GnilcOptions::from_json(options);
+        Foregrounds found = gnilc(sky, settled, nuisance);
+        return std::tuple(std::move(found.maps), std::move(found.components), settled.to_json());
       },
       nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());
   module.def(

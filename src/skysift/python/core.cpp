@@ -81,6 +81,7 @@ void bind_results(nb::module_& module) {
     return is_hdf5(path) ? read_label(path).settings : read_fits_settings(path);
   });
   module.def("provenance", &provenance);
+  module.def("cleaning_provenance", [](const Record& model) { return cleaning_provenance(model); });
   module.def("fingerprint", &fingerprint);
   module.def("check_folder", &check_folder);
   module.def("check_outputs", &check_outputs);
@@ -90,6 +91,9 @@ void bind_results(nb::module_& module) {
 }
 
 void bind_methods(nb::module_& module) {
+  module.def("field_in_patches", [](const std::string& asked) {
+    return name_of(field_in_patches(parse<Field>(asked)));
+  });
   module.def(
       "ilc",
       [](const Sky& sky, const Json& options, const Sky* simulation) {

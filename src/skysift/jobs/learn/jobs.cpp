@@ -51,22 +51,15 @@ void run_clean(const CleanJob& job) {
   const Cleaner cleaner =
       within(job.model.string(), [&] { return Cleaner(Model::from_record(record), job.device); });
   const Model& model = cleaner.model();
-  MapMethod method{
-      model.options.field, provenance("clean", model.options.to_json()), {job.model}, {}};
-  for (const char* key : {"domain", "textbook", "cross_splits", "bias_tolerance", "kernel_arcmin"})
-    method.settings.erase(key);
-  method.settings.update({{"recipe", name_of(model.recipe)},
-                          {"model", std::filesystem::canonical(job.model).string()},
-                          {"training", model.training}});
-
+  MapMethod method{model.options.field, cleaning_provenance(record, job.model), {job.model}, {}};
   if (model.temperature) method.reading = Reading::kWithTemperature;
 
   std::optional<SkySource> data;
   if (!job.linearize_at.empty()) data.emplace(job.linearize_at, method.field, method.reading);
   if (data) method.files.insert(method.files.end(), data->files().begin(), data->files().end());
-  method.separate = [&](Sky sky, Index patch, const Record* saved, Record* fitted) {
+  method.separate = [&](Sky sky, PatchNumber patch, const Record* saved, Record* fitted) {
     const std::optional<Sky> at = data ? std::optional(data->sky(patch)) : std::nullopt;
-    Cleaning result = cleaner(std::move(sky), patch >= 0, saved, at ? &*at : nullptr);
+    Cleaning result = cleaner(std::move(sky), patch.has_value(), saved, at ? &*at : nullptr);
     if (fitted != nullptr) *fitted = std::move(result.solution);
     return std::move(result.estimate);
   };
