@@ -5,6 +5,7 @@ from typing import overload
 from skysift.geometry import File, Json, Map
 
 MAX_SPLITS: int
+UNSEEN_BELOW: float
 
 class InputError(ValueError): ...
 

@@ -37,7 +37,7 @@ class Foregrounds:
     def save(self, folder: File) -> None:
         """Writes the files that the command would."""
         maps = {index: one._native for index, one in self.channels.items()}
-        cards = next(iter(self.channels.values()))._cards()
+        cards = self._components._geometry.cards()
         _core.write_foregrounds(
             folder, maps, self._components._native, cards, self.settings, self._files
         )

@@ -9,14 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skysift import _core
-from skysift._core import InputError
+from skysift._core import UNSEEN_BELOW, InputError
 from skysift.arguments import without_unit
 
 type Map = NDArray[np.float32]
 type File = str | PathLike[str]
 type Json = dict[str, Any]
-
-UNSEEN_BELOW = -1e20  # healpy.UNSEEN, even after a change of unit has scaled it
 
 
 @dataclass(frozen=True)

@@ -162,12 +162,6 @@ class SkyMap:
         """For a sky read from partial HEALPix files, the RING number of each value in `map`."""
         return self._geometry.pixels
 
-    def _cards(self) -> list[str]:
-        cards = self._geometry.cards()
-        if len(self._native.maps) == 2 and not self._geometry.grid.curved:
-            cards.append("FLATPOL =                    T")
-        return cards
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate(SkyMap):
@@ -198,4 +192,4 @@ class Estimate(SkyMap):
     def save(self, path: File) -> None:
         """Writes FITS; HEALPix is in RING order."""
         _core.check_outputs([path], self.weights._files)
-        self._native.write(path, self._cards(), self.weights.settings)
+        self._native.write(path, self._geometry.cards(), self.weights.settings)

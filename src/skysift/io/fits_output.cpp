@@ -145,6 +145,8 @@ void write_estimate(const Path& path, const Estimate& estimate,
     wcs_cards.empty() ? add_healpix(fits, name, estimate, maps, unit)
                       : add_image(fits, name, estimate, maps, unit, wcs_cards);
     if (estimate.field != Field::kT) put_card(fits, "POLCCONV", "COSMO");
+    if (estimate.field == Field::kQU && !estimate.grid->curved())
+      fits.call(fits_write_key_log, "FLATPOL", 1, "Q and U refer to the image's axes");
   };
   add("MAP", views(estimate.maps), estimate.unit);
   put_card(fits, "CREATOR", "skysift " + version());

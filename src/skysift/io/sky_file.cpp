@@ -99,9 +99,6 @@ SkyFile read_sky(Settings settings, Field field, Reading reading) {
     if (count(open) == threads() || &table == &tables.back()) read_open();
   }
   result.wcs_cards = placements[&sky.finest() - sky.channels.data()].cards;
-  if (field == Field::kQU && !sky.finest().grid->curved())
-    result.wcs_cards.emplace_back(
-        "FLATPOL =                    T / Q and U refer to the image's axes");
   result.bytes = bytes;
   result.files = settings.files();
   if (reading == Reading::kHeaders) return result;

@@ -12,6 +12,7 @@
 #include "skysift/io/simulation_file.h"
 #include "skysift/io/sky_file.h"
 #include "skysift/io/surveys.h"
+#include "skysift/io/unseen.h"
 #include "skysift/physics/units.h"
 #include "skysift/python/pickle.h"
 #include "skysift/sky/gather.h"
@@ -161,6 +162,7 @@ inline void bind_sky(nb::module_& module) {
       .def_ro("values", &Layer::pixels)
       .def("check_footprint", &check_footprint);
   module.attr("MAX_SPLITS") = kMaxSplits;
+  module.attr("UNSEEN_BELOW") = kUnseenBelow;
   nb::class_<BandChoice>(module, "Bands")
       .def(nb::init<std::vector<double>, std::vector<double>, std::vector<double>,
                     std::vector<double>>());
