@@ -12,6 +12,7 @@ import h5py
 import healpy as hp
 import numpy as np
 import pytest
+from astropy.io import fits
 from pixell import enmap
 
 import skysift as ss
@@ -194,6 +195,10 @@ def test_training_and_cleaning_match_the_command(skysift, patches, tmp_path):
     everything = list(ss.PatchSet(patches))
     cleaned = [ss.clean(patch.sky, model) for patch in everything]
     np.testing.assert_allclose([one.map for one in cleaned], expected, atol=0.05)
+    recorded = ss.files.info(tmp_path / "out.h5")["settings"]
+    assert cleaned[0].weights.settings == {
+        key: recorded[key] for key in recorded if key not in ("model", "input", "files")
+    }
     scores = ss.evaluate(cleaned, [patch.truth["cmb"] for patch in everything])
     assert scores["error"] == pytest.approx(
         ss.files.evaluate(tmp_path / "out.h5", patches)["error"], 1e-3
@@ -201,6 +206,33 @@ def test_training_and_cleaning_match_the_command(skysift, patches, tmp_path):
     assert ss.injection_test(everything[0].sky, cleaned[0], model)["slope"] == pytest.approx(
         1, 1e-3
     )
+
+
+def test_every_method_takes_a_patchs_maps_as_scalar(patches):
+    sky = ss.PatchSet(patches)[0].sky
+    methods = [
+        lambda **field: ss.ilc(sky, **field),
+        lambda **field: ss.scan(sky, {"beta": [1.6]}, **field)[0],
+        lambda **field: ss.gnilc(sky, depth=[10] * len(sky.names), **field).channels[0],
+    ]
+    for method in methods:
+        np.testing.assert_array_equal(method(field="B").map, method().map)
+        with pytest.raises(ss.InputError, match="no field QU"):
+            method(field="QU")
+        with pytest.raises(ss.InputError, match="unknown field"):
+            method(field="V")
+
+
+def test_q_and_u_on_a_plane_say_that_they_refer_to_its_axes(skysift, tmp_path):
+    shape, wcs = enmap.geometry(
+        np.radians([3, 1]), res=np.radians(0.05), shape=(32, 40), proj="tan"
+    )
+    maps = [enmap.ndmap(one, wcs) for one in mixed((2, *shape))[1]]
+    toml = toml_of(tmp_path, maps, enmap.write_map)
+    skysift("ilc", toml, "-o", tmp_path / "command.fits", "--field", "QU")
+    ss.ilc(sky_of(maps), field="QU").save(tmp_path / "module.fits")
+    for name in ("command.fits", "module.fits"):
+        assert fits.getval(tmp_path / name, "FLATPOL") is True
 
 
 @pytest.mark.parametrize(
