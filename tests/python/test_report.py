@@ -13,7 +13,7 @@ import pytest
 
 import skysift as ss
 from skysift.geometry import Geometry
-from skysift.report.figures import limit_of
+from skysift.report.maps import limit_of
 from skysift.report.projection import close_view, to_image
 
 PNG = b"\x89PNG"

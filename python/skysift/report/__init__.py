@@ -4,7 +4,7 @@ from pathlib import Path
 
 from skysift import _core
 from skysift.geometry import File
-from skysift.report import figures, page
+from skysift.report import figures, maps, page
 from skysift.report.study import Study
 
 
@@ -14,7 +14,7 @@ def write_report(output: File, html: File, truth: File | None, png: File | None)
     outputs = [html] if png is None else [html, png]
     _core.check_outputs(outputs, read if truth is None else [*read, truth])
     study = Study(Path(output), settings, truth)
-    panel = figures.to_png(figures.main_panel(study))
+    panel = figures.to_png(maps.main_panel(study))
     text = page.render(study, panel)
     if png is not None:
         _core.write_bytes(png, panel)

@@ -8,7 +8,7 @@ from html import escape
 from matplotlib.figure import Figure
 
 from skysift import format_scores
-from skysift.report import figures
+from skysift.report import charts, figures, maps
 from skysift.report.checks import checks_of
 from skysift.report.projection import ZOOM, needs_zoom
 from skysift.report.study import Study
@@ -79,8 +79,8 @@ def fit_sections(study: Study) -> Iterator[str]:
     text = "The first patch. " * study.patches + "Each channel's weight, averaged over the map."
     if "deprojected" in findings:
         text += " The CIB follows y closely here, so the weights null it."
-    yield section("Weights by band", text, figures.weights(study, findings))
-    if figure := figures.weight_maps(study, findings):
+    yield section("Weights by band", text, charts.weights(study, findings))
+    if figure := maps.weight_maps(study, findings):
         text = (
             "How the largest weights vary about their medians, on large, middle and small scales."
         )
@@ -94,20 +94,20 @@ def fit_sections(study: Study) -> Iterator[str]:
             text += (
                 f" This sky lies {distance:.2f} from the training skies, in units of their scatter."
             )
-        yield section("The guard", text, figures.guard(study, findings))
+        yield section("The guard", text, charts.guard(study, findings))
 
 
 def split_sections(study: Study) -> Iterator[str]:
     if study.noise is not None:
         text = "From the splits: the noise in each band, with the beam left in, and in each pixel."
-        yield section("Noise", text, figures.noise(study))
+        yield section("Noise", text, charts.noise(study))
     if (found := study.bandpowers) is None:
         return
     yield section(
         "Bandpowers and null test",
         "Free of noise bias, the mask and the beam. The null spectrum is that of the map with the "
         "difference of its splits, which is zero if they share their signal and their depth.",
-        figures.bandpowers(found, study.unit),
+        charts.bandpowers(found, study.unit),
     )
     if fit := found.fit:
         cautious = fit.get("cautious")
@@ -120,7 +120,7 @@ def split_sections(study: Study) -> Iterator[str]:
             f"r = {fit['r']:.4f} ± {fit['sigma_r']:.4f}, with the lensing amplitude and the "
             f"foreground residual free. The line is the 95% upper limit, {fit['r_95']:.4f}."
             + (more or ""),
-            figures.likelihood(fit),
+            charts.likelihood(fit),
         )
 
 
@@ -131,14 +131,14 @@ def truth_sections(study: Study) -> Iterator[str]:
         "Spectra against the truth",
         "An estimate that preserves the signal has a cross spectrum with the truth that equals the "
         "truth's own. Their ratio is on the right.",
-        figures.against_truth(study, study.scores),
+        charts.against_truth(study, study.scores),
     )
     yield tag("pre", format_scores(study.scores))
     if "ilc_errors" in study.scores:
         yield section(
             "Each patch's error",
             "The rms error of every patch. Those below the line are better than the textbook ILC.",
-            figures.errors(study, study.scores),
+            charts.errors(study, study.scores),
         )
 
 
@@ -151,13 +151,13 @@ def sections(study: Study, panel: bytes) -> Iterator[str]:
     if needs_zoom(study.geometry):
         worst = "largest error" if study.cases[0].truth is not None else "most extreme value"
         text = f"Squares of {ZOOM} pixels: first around the {worst} in the mask, then at random."
-        yield section("Close views", first + text, figures.close_views(study))
-    yield section("Input", first + "Every channel, at its own beam.", figures.inputs(study))
+        yield section("Close views", first + text, maps.close_views(study))
+    yield section("Input", first + "Every channel, at its own beam.", maps.inputs(study))
     yield from fit_sections(study)
     yield section(
         "Spectra",
         some + "Band powers inside any mask, with the beam left in.",
-        figures.spectra(study),
+        charts.spectra(study),
     )
     yield from split_sections(study)
     if study.injections:
@@ -168,11 +168,11 @@ def sections(study: Study, panel: bytes) -> Iterator[str]:
             f"{some}A known signal was added to every channel, and the frozen weights were applied "
             "again. This cannot show signal that was lost in fitting the weights, or to wrong gains "
             "or beams." + edges,
-            figures.injection(study),
+            charts.injection(study),
         )
     yield from truth_sections(study)
     if history := study.settings.get("training", {}).get("history"):
-        yield section("Training", "The loss as the model was trained.", figures.training(history))
+        yield section("Training", "The loss as the model was trained.", charts.training(history))
 
 
 def render(study: Study, panel: bytes) -> str:
