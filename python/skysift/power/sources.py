@@ -10,8 +10,8 @@ from astropy.io import fits
 from astropy.wcs import WCS, FITSFixedWarning
 
 from skysift import _core
-from skysift._core import InputError
-from skysift.geometry import UNSEEN_BELOW, File, Json, cards_of, reordered
+from skysift._core import UNSEEN_BELOW, InputError
+from skysift.geometry import File, Json, cards_of, reordered
 from skysift.power.pixels import ARCMIN, Array, Pixels
 
 
