@@ -17,47 +17,31 @@ folder = Path(sys.argv[1])
 folder.mkdir(exist_ok=True)
 NSIDE, TRUE_R = 128, 0.02
 
+# The survey covers a cap around the south Galactic pole, which is a tenth of the sky.
+latitude = hp.pix2ang(NSIDE, np.arange(12 * NSIDE**2), lonlat=True)[1]
+hp.write_map(folder / "hits.fits", latitude < -53, dtype=np.float32, overwrite=True)
 
-def simulate(name: str, keys: str) -> list[Path]:
-    """Writes a whole sky, and returns the files of its six channels."""
-    survey = f'nside = {NSIDE}\nfield = "B"\ninstrument = "so_sat"\n'
-    (folder / f"{name}.toml").write_text(survey + keys)
-    skysift.files.simulate(folder / f"{name}.toml", folder / name)
-    return [folder / name / f"channel{number}.fits" for number in range(1, 7)]
-
-
-# One sky without noise, and the noise of each half of the survey, which is higher by sqrt(2).
-signal = simulate(
-    "signal",
-    f"""
+(folder / "so.toml").write_text(f"""
+    nside = {NSIDE}
+    field = "B"
+    instrument = "so_sat"
+    hits = "hits.fits"
+    splits = 2
     components = ["cmb", "dust", "synchrotron"]
     cmb.r = {TRUE_R}
     dust.power_ee = 50
     synchrotron.power_ee = 2
-    noise.scale = 0
-    """,
-)
-noises = [
-    simulate(f"noise{n}", f"seed = {n}\ncomponents = []\nnoise.scale = 1.414") for n in (1, 2)
-]
+""")
+skysift.files.simulate(folder / "so.toml", folder / "so")
 
-channels = []
-bands = {27: 91, 39: 63, 93: 30, 145: 17, 225: 11, 280: 9}
-for (ghz, fwhm), file, *noise_files in zip(bands.items(), signal, *noises, strict=True):
-    halves = [hp.read_map(file, (1, 2)) + hp.read_map(noise, (1, 2)) for noise in noise_files]
-    keys = {"freq_ghz": ghz, "beam_arcmin": fwhm, "unit": "uK_CMB", "pixel_window": False}
-    channels.append(skysift.Channel(np.mean(halves, axis=0), splits=halves, **keys))
-
-# A cap around the south Galactic pole, which covers a tenth of the sky.
-latitude = hp.pix2ang(NSIDE, np.arange(12 * NSIDE**2), lonlat=True)[1]
-sky = skysift.Sky(channels, mask=1.0 * (latitude < -53), gain_error=0, lmax=2 * NSIDE)
-b = skysift.ilc(sky, field="B")
-b.save(folder / "b.fits")
+sky = skysift.Sky.from_toml(folder / "so/sky.toml", field="B")
+skysift.ilc(sky, field="B").save(folder / "b.fits")
 
 spectra = skysift.spectra(folder / "b.fits", fit="r", lmin=30)
 fit = spectra.fit
 print(f"true r: {TRUE_R}")
 print(f"fitted r: {fit['r']:.4f} +- {fit['sigma_r']:.4f}")
+print(f"cautious r: {fit['cautious']['r']:.4f} +- {fit['cautious']['sigma_r']:.4f}")
 print(f"lensing amplitude: {fit['a_lens']:.2f} +- {fit['sigma_a_lens']:.2f}")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")

@@ -399,3 +399,52 @@ def test_a_simulated_sky_is_ready_for_the_ilc(simulate, skysift, tmp_path):
 )
 def test_bad_input_is_refused(simulate, settings, message):
     assert message in simulate(status=2, **{"channel": channels(93)} | settings)
+
+
+@pytest.mark.parametrize("knee", [0, 20])
+def test_splits_have_independent_noise_and_leave_the_map_as_it_was(simulate, knee):
+    def read(folder, name):
+        return hp.read_map(folder / f"channel1{name}.fits", (0, 1, 2), dtype=float)
+
+    keys = {
+        "nside": 32,
+        "field": "B",
+        "channel": channels(150, noise_uk_arcmin=500, knee=knee, knee_slope=-1),
+    }
+    keys["components"] = ["cmb", "dust"]
+    sky = read(simulate(**keys, noise={"scale": 0}), "")
+    whole = read(simulate(**keys, noise={"contrast": 0.5}), "")
+    folder = simulate(**keys, noise={"contrast": 0.5}, splits=3)
+    assert np.array_equal(read(folder, ""), whole)
+    splits = np.array([read(folder, f"_split{k}") for k in range(3)])
+    np.testing.assert_allclose(splits.mean(0), whole, atol=1e-5 * abs(whole).max())
+    depth = np.sqrt(hp.read_map(folder / "hits.fits"))
+    for stokes in range(3):
+        covariance = np.cov((splits - sky)[:, stokes] * depth) / np.var(
+            (whole - sky)[stokes] * depth
+        )
+        np.testing.assert_allclose(covariance, 3 * np.eye(3), atol=0.2)
+    assert "splits = [" in (folder / "sky.toml").read_text()
+
+
+def test_splits_need_a_sphere_and_two_of_them(simulate):
+    assert "splits needs nside" in simulate(status=2, instrument="act", splits=2)
+    assert "outside 2 to 16" in simulate(status=2, nside=4, instrument="act", splits=1)
+
+
+@pytest.mark.parametrize(
+    "titles",
+    ["L TT TE EE BB PP", "L TT EE BB TE PP TP EP", "1:l 2:TT 3:EE 4:TE 5:BB 6:phiphi 7:TPhi"],
+)
+def test_cmb_spectra_are_read_by_their_titles(simulate, tmp_path, titles):
+    levels = {"TT": 1000, "EE": 40, "BB": 0.1, "TE": 30}
+
+    def made(titles, scale=1, status=0):
+        names = [title.split(":")[-1] for title in titles.split()[1:]]
+        rows = [[ell, *(scale * levels.get(name, 5) for name in names)] for ell in (2, 3000)]
+        np.savetxt(tmp_path / "cl.dat", rows, header=titles)
+        keys = {"field": "B", "channel": channels(150), "components": ["cmb"], "size": 16}
+        return simulate(status=status, cmb={"spectra": "cl.dat"}, **keys)
+
+    assert "expected D_ell in uK^2" in made(titles, 1e-13, status=2)
+    assert np.array_equal(made(titles)["q"], made("L TT EE BB TE")["q"])

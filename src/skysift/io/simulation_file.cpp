@@ -1,6 +1,9 @@
 #include "skysift/io/simulation_file.h"
 
+#include <regex>
+
 #include "skysift/grid/binning.h"
+#include "skysift/io/channel_file.h"
 #include "skysift/io/fits_map.h"
 #include "skysift/io/layer_file.h"
 #include "skysift/io/patch_file.h"
@@ -135,14 +138,40 @@ GalacticTemplate read_template(Settings& table, Component component, const Simul
   return source;
 }
 
-std::vector<CmbRow> read_cmb_table(const Path& path) {
-  auto columns = read_text_table(path, 5).columns;
+/// The columns in the order of a CmbRow. CAMB, CLASS and Planck each have their own, so titles
+/// outrank places. The lensing potential's spectra may follow, where the tensors' otherwise would.
+std::vector<Table::Column> cmb_columns(const Path& path) {
+  std::vector<Table::Column> columns = read_text_table(path, 5).columns;
+  const auto titled = [](const std::string& word) {
+    return [pattern = std::regex("(^|[^a-z])(" + word + ")($|[^a-z])")](const Table::Column& one) {
+      return std::regex_search(one.title, pattern);
+    };
+  };
   std::erase_if(columns, [](const Table::Column& column) { return column.values.empty(); });
+  std::erase_if(columns, titled("pp|[te]p|p[te]|phiphi|[te]phi|dd|[te]d|d[te]"));
+  if (columns.size() < 5) refuse("{}: expected columns of ell, TT, EE, BB and TE", path.string());
+  const std::array words = {"tt", "ee", "bb", "te"};
+  if (std::ranges::all_of(words,
+                          [&](auto word) { return std::ranges::any_of(columns, titled(word)); })) {
+    auto place = columns.begin();
+    for (const char* word : {"l|ell|multipole", "tt", "ee", "bb", "te"}) {
+      const auto found = std::find_if(place, columns.end(), titled(word));
+      if (found != columns.end()) std::rotate(place, found, found + 1);
+      ++place;
+    }
+  }
+  columns.resize(columns.size() == std::tuple_size_v<CmbRow> ? columns.size() : 5);
+  return columns;
+}
+
+std::vector<CmbRow> read_cmb_table(const Path& path) {
+  const std::vector<Table::Column> columns = cmb_columns(path);
+  if (const double peak = std::ranges::max(columns[1].values); peak > 0 && peak < 1e-6)
+    refuse("{}: TT peaks at {:.2g}; expected D_ell in uK^2", path.string(), peak);
   std::vector<CmbRow> table(columns[0].values.size(), CmbRow{});
   for (size_t i = 0; i < table.size(); ++i) {
     CmbRow& row = table[i];
-    for (size_t c = 0; c < (columns.size() >= row.size() ? row.size() : 5); ++c)
-      row[c] = columns[c].values[i];
+    for (size_t c = 0; c < columns.size(); ++c) row[c] = columns[c].values[i];
     if ((i > 0 && row[0] <= table[i - 1][0]) ||
         std::min({row[1], row[2], row[3], row[5], row[6]}) < 0) {
       refuse(
@@ -216,6 +245,15 @@ std::set<Component> read_components(Settings& top, const Simulation& simulation)
   return simulation.components;
 }
 
+int read_splits(Settings& top, const Simulation& simulation) {
+  const int splits = top.get<int>("splits").value_or(0);
+  if (splits == 0) return 0;
+  if (simulation.nside == 0) refuse("{}: splits needs nside; a patch set has none", top.where());
+  if (splits < 2 || splits > kMaxSplits)
+    refuse("{}: splits = {} is outside 2 to {}", top.where(), splits, kMaxSplits);
+  return splits;
+}
+
 Simulation read_instrument(Settings& top, Field field) {
   Simulation simulation;
   simulation.field = field;
@@ -228,6 +266,9 @@ Simulation read_instrument(Settings& top, Field field) {
     }
     simulation.nside = *nside;
   } else {
+    if (!top.has("size"))
+      refuse("{}: a simulation needs nside for the sphere, or size and pixel_arcmin for patches",
+             top.where());
     simulation.size = top.require<int>("size");
     simulation.pixel_arcmin = top.require<double>("pixel_arcmin");
   }
@@ -273,6 +314,7 @@ Simulation read_simulation(const Path& toml, const Spectrum& target) {
   simulation.count = top.get<int>("count").value_or(1);
   simulation.seed = top.get<int>("seed").value_or(0);
   simulation.lmax = top.get<int>("lmax").value_or(simulation.lmax);
+  simulation.splits = read_splits(top, simulation);
   simulation.correlated = top.get<bool>("correlated").value_or(false);
   simulation.with_temperature = top.get<bool>("temperature").value_or(false);
   simulation.components = read_components(top, simulation);

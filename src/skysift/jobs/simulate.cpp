@@ -33,6 +33,14 @@ class SkyFolder {
     write_maps(add_file(name), *sky_.channels[0].grid, sky_.frame, maps, unit, settings_);
   }
 
+  /// Returns the file's name, quoted for TOML.
+  std::string add_stokes(const std::string& stem, const Stokes& stokes) {
+    std::vector<MapView> maps = {stokes.t.values, stokes.q.values, stokes.u.values};
+    maps.resize(stokes.q.empty() ? 1 : 3);
+    add_maps(stem + ".fits", maps, "uK_CMB");
+    return std::format("\"{}.fits\"", stem);
+  }
+
   void add_text(const std::string& name, const std::string& text) {
     std::ofstream file;
     file.exceptions(std::ios::failbit | std::ios::badbit);
@@ -96,13 +104,13 @@ void write_sky(const Patch& patch, const Path& out, const std::vector<Path>& inp
   for (int i = 0; i < count(patch.sky.channels); ++i) {
     const Channel& channel = patch.sky.channels[i];
     const std::string stem = std::format("channel{}", i + 1);
-    std::vector<MapView> maps = {channel.maps.t.values, channel.maps.q.values,
-                                 channel.maps.u.values};
-    maps.resize(channel.maps.q.empty() ? 1 : 3);
-    folder.add_maps(stem + ".fits", maps, "uK_CMB");
     toml += std::format(
-        "\n[[channel]]\nname = {}\nfile = \"{}.fits\"\ngain_error = {}\npixel_window = false\n",
-        Json(channel.name).dump(), stem, channel.gain_error);
+        "\n[[channel]]\nname = {}\nfile = {}\ngain_error = {}\npixel_window = false\n",
+        Json(channel.name).dump(), folder.add_stokes(stem, channel.maps), channel.gain_error);
+    std::vector<std::string> splits;
+    for (const Stokes& split : channel.splits)
+      splits.push_back(folder.add_stokes(std::format("{}_split{}", stem, splits.size()), split));
+    if (!splits.empty()) toml += "splits = [" + join(splits) + "]\n";
     toml += folder.add_bandpass(stem, channel.bandpass);
     toml += folder.add_beam(stem, channel.beam);
   }
@@ -126,8 +134,10 @@ void simulate_to_file(const Path& toml, const Path& out) {
     return;
   }
   const Path folder = out.has_filename() ? out : out.parent_path();
-  if (std::filesystem::exists(folder) && !std::filesystem::is_directory(folder)) {
-    refuse("{}: a whole sky is written as a folder, and this is a file", folder.string());
+  const std::string extension = lower(folder.extension().string());
+  if (!std::filesystem::is_directory(folder) &&
+      (std::filesystem::exists(folder) || extension == ".h5" || extension == ".fits")) {
+    refuse("{}: a whole sky is written as a folder, and this names a file", folder.string());
   }
   check_outputs({std::filesystem::exists(folder) ? folder / "sky.toml" : folder}, {toml});
   if (team::rank() == 0)

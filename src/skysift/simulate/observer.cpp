@@ -39,8 +39,9 @@ int last_multipole(const Canvas& canvas, const Filter& filter) {
 }
 
 /// One for T, or one each for Q and U.
-std::vector<Random> noise_streams(const Scene& scene, const char* name, int index) {
-  const Random random = scene.random.stream(name).stream(index);
+std::vector<Random> noise_streams(const Scene& scene, const char* name, int index, int draw) {
+  Random random = scene.random.stream(name).stream(index);
+  if (draw > 0) random = random.stream("draw").stream(draw);
   if (scene.polarized) return {random.stream(1), random.stream(2)};
   return {random.stream(0)};
 }
@@ -226,7 +227,8 @@ Planes Observer::white_noise(const std::vector<Random>& streams, const Map& dept
 void Observer::add_noise(Planes& modes, const Scene& scene, int channel, const Map& depth) const {
   const Filter filter = noise_filter(scene, channel);
   if ((filter == 0).all() || in_pixels(filter)) return;
-  const auto add = [&](const std::vector<Random>& streams, const Filter& rms) {
+  const auto add = [&](const char* name, int index, const Filter& rms) {
+    const std::vector<Random> streams = noise_streams(scene, name, index, simulation_.noise_draw);
     Planes white;
     if (depth.empty()) {
       for (const Random plane : streams)
@@ -238,10 +240,10 @@ void Observer::add_noise(Planes& modes, const Scene& scene, int channel, const M
   };
   const SimulatedChannel& own = simulation_.channels[channel];
   const Noise& noise = polarized_ ? own.polarized_noise : own.noise;
-  if (noise.tube == 0) return add(noise_streams(scene, "noise", channel), filter);
+  if (noise.tube == 0) return add("noise", channel, filter);
   const Filter shared = canvas_.tabulate([&](double ell) { return noise.shared(ell); });
-  add(noise_streams(scene, "noise", channel), filter * (1 - shared).sqrt());
-  add(noise_streams(scene, "atmosphere", noise.tube), filter * shared.sqrt());
+  add("noise", channel, filter * (1 - shared).sqrt());
+  add("atmosphere", noise.tube, filter * shared.sqrt());
 }
 
 void Observer::finish_sphere(Observation& seen, Scene& scene, const Cutout& place,
@@ -264,7 +266,8 @@ void Observer::finish_sphere(Observation& seen, Scene& scene, const Cutout& plac
     const Map own_depth = depth(place, uneven, i, &maps);
     const Filter noise = noise_filter(scene, i);
     if (!in_pixels(noise) || noise[0] == 0) continue;
-    const Planes white = white_noise(noise_streams(scene, "noise", i), own_depth);
+    const Planes white =
+        white_noise(noise_streams(scene, "noise", i, simulation_.noise_draw), own_depth);
     for (size_t p = 0; p < maps.size(); ++p)
       assign(array(maps[p]), array(maps[p]) + noise[0] * array(white[p]));
   }

@@ -4,6 +4,7 @@
 #include "skysift/grid/fourier.h"
 #include "skysift/grid/sphere.h"
 #include "skysift/simulate/observer.h"
+#include "skysift/simulate/splits.h"
 
 namespace skysift {
 namespace {
@@ -91,6 +92,7 @@ void check_geometry(const Simulation& simulation) {
     pixels = square<double>(canvas_side(simulation));
   }
   pixels *= count(simulation.channels) * (simulation.field == Field::kT ? 1 : 3);
+  if (simulation.nside != 0) pixels *= 1 + simulation.splits;
   if (pixels > kMaxPixels) {
     refuse("one sky would have {:.2g} pixels over all its maps; the limit is {:g}", pixels,
            kMaxPixels);
@@ -202,6 +204,7 @@ Patch simulate_sphere(const Simulation& simulation) {
     patch.truth[polarized ? "cmb_E" : "cmb"] = std::move(seen.cmb[0]);
     patch.truth[polarized ? "cmb_B" : "y"] = std::move(polarized ? seen.cmb[1] : seen.y);
   }
+  if (simulation.splits > 0) add_splits(simulation, patch.sky);
   return patch;
 }
 

@@ -84,6 +84,9 @@ struct Simulation {
   int nside = 0;  ///< of the sphere; 0 for patches
   int lmax = 0;   ///< the maps hold nothing above it; 0 for no limit
 
+  int splits = 0;      ///< of each channel on the sphere; 0 for none
+  int noise_draw = 0;  ///< another number gives other noise, of the same level and depth
+
   std::vector<SimulatedChannel> channels;
   Beam beam;                ///< of the truth
   bool common_beam = true;  ///< brings the channels to `beam` too
