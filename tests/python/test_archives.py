@@ -310,6 +310,61 @@ def test_init_knows_the_satellites_files(lab, data):
     assert "exists already" in lab.skysift("init", *files, "-o", sky, status=2).stderr
 
 
+def drafted(lab, grid, maps, tables=()):
+    """The sky that init writes for these names, and the lines of its file."""
+    for name in maps:
+        grid.write(lab.folder / name, 10 + grid.field(0))
+    for name in tables:
+        np.savetxt(lab.folder / name, [[0, 1], [100, 0.9]])
+    text = lab.skysift(
+        "init", *sorted(path.name for path in lab.folder.iterdir()), cwd=lab.folder
+    ).stdout
+    return tomllib.loads(text), text
+
+
+def test_init_sorts_a_folder_of_plancks_files(lab):
+    hfi, lfi = "HFI_SkyMap_{}_2048_R3.01_{}.fits", "LFI_SkyMap_070_1024_R3.00_{}.fits"
+    parts = ("full", "full-evenring", "full-oddring", "halfmission-1", "halfmission-2")
+    maps = [hfi.format(100, part) for part in parts] + [hfi.format(143, part) for part in parts[:3]]
+    maps += [lfi.format(part) for part in ("full", "full-ringhalf-1", "full-ringhalf-2")]
+    maps += [f"npipe6v20{half}_217_map.fits" for half in ("", "A", "B")]
+    masks = ["HFI_Mask_GalPlane-apo0_2048_R2.00.fits", "HFI_Mask_PointSrc_2048_R2.00.fits"]
+    beams = [f"Bl_T_R3.01_fullsky_{pair}.fits" for pair in ("100x100", "100x143", "100hm1x100hm2")]
+    for name in beams:
+        hp.write_cl(lab.folder / name, hp.gauss_beam(0.003, 500))
+    columns = [
+        fits.Column("WAVENUMBER", "E", "cm-1", array=[3, 3.3, 3.6]),
+        fits.Column("TRANSMISSION", "E", array=[1, 1, 1]),
+    ]
+    fits.BinTableHDU.from_columns(columns, name="BANDPASS_F100").writeto(
+        lab.folder / "HFI_RIMO_R3.00.fits"
+    )
+    sky, text = drafted(lab, Healpix(4), maps + masks)
+    channels = sky["channel"]
+    assert [one["freq_ghz"] for one in channels] == [70.4, 100, 143, 217]
+    assert [one["splits"] for one in channels] == [maps[9:11], maps[3:5], maps[6:8], maps[12:]]
+    assert [one.get("beam") for one in channels] == [None, beams[0], None, None]
+    assert [one.get("bandpass") for one in channels] == [None, "HFI_RIMO_R3.00.fits", None, None]
+    assert [sky["mask"], sky["inpaint"]] == masks and "# CHECK" not in text
+    with pytest.raises(ss.InputError, match="no table of a beam"):
+        ss.Sky.from_toml(sky_of(lab.folder, {"beam_arcmin": None, "beam": "HFI_RIMO_R3.00.fits"}))
+
+
+def test_init_keeps_acts_maps_apart_from_those_without_sources(lab):
+    stem = "act_dr6.02_std_AA_night_{}_4way_{}_{}.fits"
+    kinds, sets = ("map", "map_srcfree", "xlink", "ivar"), ("coadd", "set0", "set1")
+    maps = [stem.format("pa5_f090", part, kind) for part in sets for kind in kinds]
+    beams = [
+        f"coadd_{array}_night_beam_tform_jitter_cmb.txt"
+        for array in ("pa5_f090", "pa6_f090", "pa5_f150")
+    ]
+    sky, text = drafted(lab, Car(10, 10), maps, beams)
+    assert [one["file"] for one in sky["channel"]] == maps[:2] and text.count("# CHECK") == 2
+    for kind, channel in enumerate(sky["channel"]):
+        assert channel["splits"] == maps[4 + kind :: 4]
+        assert (channel["hits"], channel["beam"]) == (maps[3], beams[0])
+
+
 def test_init_gathers_a_channels_files_and_marks_what_it_does_not_know(lab):
     grid, stem = Car(10, 10), "act_dr6.02_std_AA_night_pa5_f{}_4way_{}.fits"
     parts = ("coadd_map", "coadd_ivar", "set0_map", "set1_map", "set0_ivar")

@@ -52,6 +52,8 @@ Table open_table(const CurveFile& file, int at_least, double ghz, Field field) {
     std::smatch band;
     return std::regex_match(name, band, kBand) && std::abs(std::stod(band[1]) - ghz) < 0.1 * ghz;
   });
+  if (mentions(names[0], file.key == "bandpass" ? "^beamwf_" : "^bandpass_"))
+    refuse("{}: it has no table of a {}, but has {}", file.path->string(), file.key, names[0]);
   if (names.size() > 1) {
     refuse("{}: choose one of its tables with {}_table: {}", file.path->string(), file.key,
            join(names));

@@ -65,6 +65,7 @@ class HealpixTable : public MapSource {
     const std::string ordering = lower(fits->card("ORDERING"));
     nested_ = ordering.starts_with("nest");
     if (names.empty() || rows_ < 1) refuse("its table holds no map");
+    if (ordering.empty()) refuse("its table has no ORDERING, so it is not a HEALPix map");
     if (!nested_ && ordering != "ring") {
       refuse("ORDERING is '{}'; a HEALPix map needs RING or NESTED there", ordering);
     }

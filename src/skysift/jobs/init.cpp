@@ -1,11 +1,11 @@
 #include "skysift/jobs/init.h"
 
-#include <regex>
+#include <set>
 
 #include "skysift/core/log.h"
+#include "skysift/io/archive.h"
 #include "skysift/io/fits_map.h"
 #include "skysift/io/output.h"
-#include "skysift/io/surveys.h"
 #include "skysift/physics/units.h"
 
 namespace skysift {
@@ -13,27 +13,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The files that belong to one channel.
-struct ChannelFiles {
-  Path map;
-  Path hits;
-  std::vector<Path> splits;
-};
-
-std::string name_in_lower_case(const Path& path) { return lower(path.filename().string()); }
-
-bool named_like(const Path& path, const char* pattern) {
-  return std::regex_search(name_in_lower_case(path), std::regex(pattern));
-}
-
-constexpr auto kSplitWord = R"((halfmission-|hm|set|split)\d+)";
-constexpr auto kDepthWord = "ivar|hits";
-
-/// What is left of a name without the words that tell a channel's files apart.
-std::string family_of(const Path& path) {
-  static const std::regex kRole(std::format(
-      R"([_.-]({}|{}|full|coadd|map|srcfree|fits|gz)(?=[_.-]|$))", kSplitWord, kDepthWord));
-  return std::regex_replace(name_in_lower_case(path), kRole, "");
+/// The satellites' maps are Galactic, though not every header says so.
+Frame frame_of(const ChannelFiles& files) {
+  const Frame stated = MapFile(files.map).frame();
+  const bool satellite =
+      files.band && (files.band->survey == Survey::kPlanck || files.band->survey == Survey::kWmap);
+  return stated == Frame::kUnknown && satellite ? Frame::kGalactic : stated;
 }
 
 class Draft {
@@ -54,79 +39,98 @@ class Draft {
     const Path shown = path.is_absolute() ? path : relative.lexically_normal();
     return Json(shown.string()).dump(-1, ' ', false, Json::error_handler_t::replace);
   }
-  void add_layer(const std::string& key, const Path& path);
-  void add_channel(const ChannelFiles& files);
+  void add_layer(const std::string& key, const std::vector<Path>& paths);
+  void add_channel(const ChannelFiles& files, bool shares_frequency);
   const std::string& text() const { return text_; }
 
  private:
-  void add_instrument(const Path& path, const MapFile& file, const std::optional<SurveyBand>& band);
+  /// Writes the key if there is one file for it, and asks if there are several. True if it wrote.
+  bool choose(const std::string& key, const std::vector<Path>& paths);
+  void ask_column(const std::string& key, const Path& path);
+  void add_frequency(const ChannelFiles& files);
+  void add_beam(const ChannelFiles& files, const MapFile& file);
+  std::string listed(const std::vector<Path>& paths) const;
 
   Path folder_;
   std::string text_;
 };
 
-void Draft::add_layer(const std::string& key, const Path& path) {
-  line(key + " = " + quoted(path));
+void Draft::ask_column(const std::string& key, const Path& path) {
   const MapFile file(path);
   if (file.names().size() > 1) ask(key + "_column", "one of its " + file.contents());
 }
 
-void Draft::add_instrument(const Path& path, const MapFile& file,
-                           const std::optional<SurveyBand>& band) {
+std::string Draft::listed(const std::vector<Path>& paths) const {
+  std::vector<std::string> names;
+  for (const Path& path : paths) names.push_back(quoted(path));
+  return join(names);
+}
+
+bool Draft::choose(const std::string& key, const std::vector<Path>& paths) {
+  if (paths.size() == 1) line(key + " = " + quoted(paths[0]));
+  if (paths.size() > 1) ask(key, "one of " + listed(paths));
+  return paths.size() == 1;
+}
+
+void Draft::add_layer(const std::string& key, const std::vector<Path>& paths) {
+  if (choose(key, paths)) ask_column(key, paths[0]);
+}
+
+void Draft::add_frequency(const ChannelFiles& files) {
+  if (files.band) line(std::format("instrument = \"{}\"", name_of(files.band->survey)));
+  if (files.ghz <= 0) return ask("freq_ghz", "the frequency, or else template = true");
+  line(std::format("freq_ghz = {:g}{}", files.ghz,
+                   files.bandpasses.empty() ? "    # for y, add bandpass = \"FILE\"" : ""));
+  choose("bandpass", files.bandpasses);
+}
+
+void Draft::add_beam(const ChannelFiles& files, const MapFile& file) {
   const auto card = [&](const char* key) { return to_number(file.card(0, key)).value_or(0); };
-  // Planck gives GHz, and radio astronomers Hz.
-  const double ghz = card("FREQ") > 1e6 ? card("FREQ") / 1e9 : card("FREQ");
-  if (band) line(std::format("instrument = \"{}\"", name_of(band->survey)));
-  if (band || ghz > 0) {
-    line(std::format("freq_ghz = {:g}", band ? band->ghz : ghz));
-  } else {
-    ask("freq_ghz", "the frequency, or else template = true");
-  }
+  const auto& band = files.band;
   if (card("BMAJ") > 0) {
     const double minor = card("BMIN") > 0 ? card("BMIN") : card("BMAJ");
     line(std::format("beam_arcmin = {:g}", 60 * std::sqrt(card("BMAJ") * minor)));
-  } else if (band && band->survey == Survey::kWmap && named_like(path, "_smth_")) {
+  } else if (band && band->survey == Survey::kWmap &&
+             lower(files.map.filename().string()).find("_smth_") != std::string::npos) {
     line("beam_arcmin = 60");
-  } else if (band && band->beam_arcmin > 0 && card("FWHM") == 0 &&
-             !named_like(path, "smooth|smth|deg(?!rade)|arcmin|fwhm")) {
+  } else if (!files.beams.empty()) {
+    choose("beam", files.beams);
+  } else if (band && band->beam_arcmin > 0 && !files.smoothed) {
     line(std::format("beam_arcmin = {:g}    # nominal; a measured beam = \"FILE\" is better",
                      band->beam_arcmin));
   } else {
     ask("beam_arcmin", "the FWHM of this map's beam, or else beam = \"FILE\"");
   }
-  line(band && band->gain_error > 0 ? std::format("gain_error = {:g}", band->gain_error)
-                                    : "# gain_error is not known, so the sky's holds");
 }
 
-void Draft::add_channel(const ChannelFiles& files) {
+void Draft::add_channel(const ChannelFiles& files, bool shares_frequency) {
   const MapFile file(files.map);
-  auto band = band_named(name_in_lower_case(files.map));
-  if (!band) band = band_named(lower(file.card(0, "TELESCOP") + " " + file.card(0, "FREQ") + " "));
+  const auto& band = files.band;
   line("\n[[channel]]\nfile = " + quoted(files.map));
+  if (shares_frequency)
+    line("# CHECK: another channel has this frequency. If they share any data, remove one.");
   if (file.names()[0].empty() && file.leading() > 3)
     ask("column", "one of its " + file.contents() + ", counted from 0");
-  add_instrument(files.map, file, band);
+  add_frequency(files);
+  add_beam(files, file);
+  line(band && band->gain_error > 0 ? std::format("gain_error = {:g}", band->gain_error)
+                                    : "# gain_error is not known, so the sky's holds");
   try {
     to_uk_cmb(file.unit(0), Bandpass());
     line("unit = " + Json(file.unit(0)).dump(-1, ' ', false, Json::error_handler_t::replace));
   } catch (const InputError&) {
     ask("unit", "such as \"K_CMB\", \"uK_RJ\" or \"MJy/sr\"");
   }
-  const bool satellite = band && (band->survey == Survey::kPlanck || band->survey == Survey::kWmap);
-  if (file.frame() != Frame::kUnknown || satellite) {
-    const Frame frame = file.frame() == Frame::kUnknown ? Frame::kGalactic : file.frame();
+  if (const Frame frame = frame_of(files); frame != Frame::kUnknown)
     line(std::format("coordinates = \"{}\"", name_of(frame)));
-  }
   if (!files.hits.empty()) {
-    add_layer("hits", files.hits);
+    add_layer("hits", {files.hits});
   } else if (const auto hits = std::ranges::find(file.names(), "hits", lower);
              hits != file.names().end()) {
     line(std::format("hits_column = \"{}\"", *hits));
   }
-  std::vector<std::string> splits;
-  for (const Path& path : files.splits) splits.push_back(quoted(path));
-  if (splits.size() > 1) line("splits = [" + join(splits) + "]");
-  if (splits.size() == 1) leave_out(files.splits[0], "a channel needs two splits or more");
+  if (files.splits.size() > 1) line("splits = [" + listed(files.splits) + "]");
+  if (files.splits.size() == 1) leave_out(files.splits[0], "a channel needs two splits or more");
 }
 
 }  // namespace
@@ -134,49 +138,19 @@ void Draft::add_channel(const ChannelFiles& files) {
 std::string draft_sky(const std::vector<Path>& files, const Path& folder) {
   Draft draft(folder);
   draft.line("# A sky for skysift. Complete any line that says FILL IN, and remove its first #.");
-  std::vector<ChannelFiles> channels;
-  std::vector<Path> masks;
-  std::vector<Path> companions;
-  std::vector<Frame> frames;
-  for (const Path& path : files) {
-    require_file(path);
-    try {
-      frames.push_back(MapFile(path).frame());
-    } catch (const InputError& error) {
-      draft.leave_out(path, error.what());
-      continue;
-    }
-    if (named_like(path, "mask(?!ed)")) {
-      masks.push_back(path);
-    } else if (named_like(path, kSplitWord) || named_like(path, kDepthWord)) {
-      companions.push_back(path);
-    } else {
-      channels.push_back({path, {}, {}});
-    }
+  const Archive archive = sort_archive(files);
+  for (const auto& [path, why] : archive.left_out) draft.leave_out(path, why);
+  if (archive.channels.empty()) refuse("none of the files is a channel's map:\n{}", draft.text());
+  draft.add_layer("mask", archive.masks);
+  draft.add_layer("inpaint", archive.source_masks);
+  std::set<Frame> frames;
+  for (const ChannelFiles& channel : archive.channels) frames.insert(frame_of(channel));
+  frames.erase(Frame::kUnknown);
+  if (frames.size() > 1) draft.ask("coordinates", "the output's frame; the channels' differ");
+  for (const ChannelFiles& channel : archive.channels) {
+    draft.add_channel(channel, channel.ghz > 0 && std::ranges::count(archive.channels, channel.ghz,
+                                                                     &ChannelFiles::ghz) > 1);
   }
-  for (const Path& path : companions) {
-    const auto channel = std::ranges::find(
-        channels, family_of(path), [](const ChannelFiles& one) { return family_of(one.map); });
-    const bool depth = named_like(path, kDepthWord);
-    if (channel == channels.end() && !depth) {
-      channels.push_back({path, {}, {}});  // a half of the data, to be used alone
-    } else if (channel == channels.end() || (depth && named_like(path, kSplitWord))) {
-      draft.leave_out(path, "it is not the depth of one of the channels");
-    } else if (depth) {
-      channel->hits = path;
-    } else {
-      channel->splits.push_back(path);
-    }
-  }
-  if (channels.empty()) refuse("none of the files is a channel's map:\n{}", draft.text());
-  if (masks.size() == 1) draft.add_layer("mask", masks[0]);
-  if (masks.size() > 1) draft.ask("mask", "the mask for the fit");
-  for (size_t i = 0; i < masks.size() && masks.size() > 1; ++i)
-    draft.leave_out(masks[i], "it is one of several masks");
-  std::erase(frames, Frame::kUnknown);
-  if (std::ranges::adjacent_find(frames, std::not_equal_to()) != frames.end())
-    draft.ask("coordinates", "the output's frame, if the channels' frames differ");
-  for (const ChannelFiles& channel : channels) draft.add_channel(channel);
   return draft.text();
 }
 
@@ -184,8 +158,10 @@ void write_draft_sky(const std::vector<Path>& files, const Path& output) {
   if (fs::exists(output)) refuse("{}: it exists already; remove it first", output.string());
   const std::string text = draft_sky(files, fs::absolute(output).parent_path());
   write_bytes(output, text);
-  const bool complete = text.find("# FILL IN") == std::string::npos;
-  note("wrote " + output.string() + (complete ? "" : "; complete the lines that say FILL IN"));
+  const auto says = [&](const char* word) { return text.find(word) != std::string::npos; };
+  note("wrote " + output.string() +
+       (says("# FILL IN") ? "; complete the lines that say FILL IN" : "") +
+       (says("# CHECK") ? "; some channels share a frequency, and say CHECK" : ""));
 }
 
 }  // namespace skysift
