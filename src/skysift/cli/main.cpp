@@ -61,7 +61,9 @@ void add_map_files(CLI::App& command, MapFiles& files) {
 
 Work init(CLI::App& command) {
   const auto paths = std::make_shared<std::pair<std::vector<Path>, Path>>();
-  command.add_option("FILE", paths->first, "FITS maps, with any masks, hits and splits")
+  command
+      .add_option("FILE", paths->first,
+                  "FITS maps, with any masks, hits, splits, beams and bandpasses")
       ->required();
   command.add_option("-o,--output", paths->second, "The sky's TOML; printed by default");
   return [=] {
@@ -279,7 +281,7 @@ Work stack(CLI::App& command) {
   command.add_option("OUT", "Outputs of ilc, scan or clean, or other maps")
       ->required()
       ->expected(1, -1);
-  command.add_option("--catalogue", "A table of positions, as FITS or text")->required();
+  command.add_option("--catalogue,--catalog", "A table of positions, as FITS or text")->required();
   command.add_option("--columns", "Its longitude and latitude, if their names do not tell")
       ->expected(2);
   command.add_option("--radius-arcmin", "Of the profile; by default it suits the beam");
@@ -321,6 +323,24 @@ void note_binding(int threads) {
   }
 }
 
+/// The parser's complaint, with what would have been right.
+std::string usage_error(const CLI::App* app, const CLI::Error& error) {
+  const std::string start = std::format("skysift: error: {}\n", error.what());
+  if (app->get_subcommands().empty()) return start + app->help();
+  const CLI::App& command = *app->get_subcommands()[0];
+  // An option that takes a list takes any file that follows it too.
+  const auto lists = command.get_options([](const CLI::Option* option) {
+    return !option->get_positional() && option->get_items_expected_max() > 1 && option->count() > 1;
+  });
+  const bool swallowed = !lists.empty() && command.get_options([](const CLI::Option* option) {
+                                                    return option->get_positional();
+                                                  })[0]
+                                                   ->count() == 0;
+  return start + (swallowed
+                      ? std::format("Put it before {}, which takes a list.\n", lists[0]->get_name())
+                      : std::format("See `skysift {} --help`.\n", command.get_name()));
+}
+
 int run(int argc, char** argv) {
   CLI::App app(
       "Separates the CMB or the thermal SZ effect from multi-frequency maps, and preserves the "
@@ -328,6 +348,7 @@ int run(int argc, char** argv) {
       "skysift");
   app.set_version_flag("--version", "skysift " + version());
   app.require_subcommand(1);
+  app.failure_message(usage_error);
   int threads = 0;
   bool quiet = false;
   std::map<const CLI::App*, Work> work;

@@ -1,7 +1,9 @@
 #include "skysift/io/channel_file.h"
 
+#include <ranges>
 #include <regex>
 
+#include "skysift/core/log.h"
 #include "skysift/grid/frames.h"
 #include "skysift/io/layer_file.h"
 #include "skysift/physics/emission.h"
@@ -44,8 +46,9 @@ std::vector<int> choose_maps(Settings& settings, const MapFile& file, Field fiel
     if (chosen.size() == 3)
       return polarized ? std::vector{chosen[1], chosen[2]} : std::vector{chosen[0]};
     if (chosen.size() == (polarized ? 2 : 1)) return chosen;
-    refuse("field {} needs {}; name them with column = {}, from the file's {}", name_of(field),
-           polarized ? "Q and U maps" : "one map", polarized ? "[Q, U]" : "T", file.contents());
+    refuse("field {} needs {}; name them with column = {}, from the file's {}{}", name_of(field),
+           polarized ? "Q and U maps" : "one map", polarized ? "[Q, U]" : "T", file.contents(),
+           polarized ? ", or leave the channel out if it has none" : "");
   });
 }
 
@@ -203,6 +206,9 @@ void check_levels(const Sky& sky, Field field) {
     const double level = channel.is_template ? 0 : level_of(channel, field);
     if (level > 0) levels.emplace_back(&channel, level);
   }
+  // Such maps are not refused, since one part of a simulation can be as faint as this.
+  if (!levels.empty() && std::ranges::min(levels | std::views::values) < 1e-3)
+    note("in their units, the maps vary by under 0.001 uK_CMB; check that they are not in K");
   for (const auto& [channel, level] : levels) {
     const double most = allowance(channel->bandpass.nominal_ghz());
     if (level > 2e4 * most)

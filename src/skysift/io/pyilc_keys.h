@@ -57,7 +57,8 @@ class PyilcKeys : public Settings {
   /// Which of `names` a key holds.
   std::string choice(const std::string& key, const Words& names) {
     const auto name = require<std::string>(key);
-    if (std::ranges::count(names, name) == 0) fail(key, "expected one of " + join(names));
+    if (std::ranges::count(names, name) == 0)
+      fail(key, std::format("expected one of {}, not '{}'", join(names), name));
     return name;
   }
 

@@ -32,7 +32,13 @@ BandChoice read_bands(Settings& settings) {
 }  // namespace
 
 SkyFile read_sky(const Path& path, Field field, Reading reading) {
-  SkyFile file = read_sky(Settings::from_toml(path), field, reading);
+  Settings top = Settings::from_toml(path);
+  if (Settings probe = top; probe.has("nside") || probe.has("size") || probe.has("match"))
+    refuse(
+        "{}: nside, size and match are keys of a simulation, not of a sky; `skysift simulate` "
+        "makes a sky from those",
+        path.string());
+  SkyFile file = read_sky(std::move(top), field, reading);
   file.files.push_back(path);
   if (reading != Reading::kHeaders) within(path.string(), [&] { flatten_small_car(file.sky); });
   return file;

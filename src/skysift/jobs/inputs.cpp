@@ -13,7 +13,10 @@ Field field_in_patches(Field asked) {
 SkyFile read_headers(const Path& input, Field field) {
   const std::string name = lower(input.filename().string());
   if (name.ends_with(".fits") || name.ends_with(".fits.gz"))
-    refuse("{}: expected a sky, which is a TOML file that lists the FITS maps", input.string());
+    refuse(
+        "{}: expected a sky, which is a TOML file that lists the FITS maps; `skysift init` writes "
+        "one",
+        input.string());
   return read_sky(input, field, Reading::kHeaders);
 }
 
