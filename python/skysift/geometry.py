@@ -1,6 +1,7 @@
 """Between the arrays of NumPy, healpy and pixell, and the flat float32 maps of the C++."""
 
 import math
+import os
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Self
@@ -31,6 +32,8 @@ class Geometry:
     @classmethod
     def of(cls, maps: ArrayLike, nest: bool, pixel_arcmin: float | None) -> Self:
         """That of an array whose last axis is HEALPix, or whose last two are an image."""
+        if isinstance(maps, str | os.PathLike):
+            raise InputError("expected an array, not a file's name; Sky.from_toml reads files")
         shape = np.shape(maps)
         wcs: Any = getattr(maps, "wcs", None)
         if wcs is None and pixel_arcmin is None:

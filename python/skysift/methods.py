@@ -118,6 +118,8 @@ def evaluate(
     The keys are those of `skysift evaluate --json`; gains are over `baseline`, if that is given.
     Without a `mask`, each estimate's own is used.
     """
+    if isinstance(estimate, np.ndarray):
+        raise InputError("estimate: expected an Estimate, not its map")
     truths: Any = [truth] if isinstance(estimate, Estimate) else truth
 
     def compare(some: Estimate | Sequence[Estimate]) -> list[_core.Comparison]:

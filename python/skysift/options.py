@@ -58,7 +58,12 @@ class TrainOptions(Signal, total=False):
     checkpoint_seconds: float
 
 
-UNITS = {"kernel_arcmin": "arcmin", "minutes": "min", "checkpoint_seconds": "s"}
+UNITS = {
+    "kernel_arcmin": "arcmin",
+    "depth": "uK arcmin",
+    "minutes": "min",
+    "checkpoint_seconds": "s",
+}
 
 
 def plain_option(key: str, value: Any, kind: Any) -> Any:
@@ -100,7 +105,11 @@ def scan_options(options: IlcOptions, vary: Mapping[str, ArrayLike]) -> tuple[Js
     """The ILC's options, whose target is y by default, and each parameter's values."""
     if not isinstance(vary, Mapping):
         raise InputError('vary: expected values by parameter, as in {"beta": [1.4, 1.6]}')
-    values = {text("vary", key): numbers(f"vary: {key}", vary[key]) for key in vary}
+    units = {"t": "K", "pivot": "GHz", "kt": "keV"}
+    values = {
+        text("vary", key): numbers(f"vary: {key}", vary[key], units.get(key.lower(), ""))
+        for key in vary
+    }
     if not all(np.isfinite(one).all() for one in values.values()):
         raise InputError("vary: the values must be finite")
     return {"target": "y"} | as_json(options, IlcOptions), values

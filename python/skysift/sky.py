@@ -24,8 +24,10 @@ def beam_of(beam_arcmin: float | None, beam: ArrayLike | None) -> _core.Beam | N
         with naming("beam_arcmin"):
             return _core.Beam(width)
     response = numbers("beam", beam)
-    if beam_arcmin is not None or np.ndim(beam) != 1:
+    if beam_arcmin is not None:
         raise InputError("give either beam_arcmin, or beam as B_ell from ell = 0")
+    if np.ndim(beam) != 1:
+        raise InputError(f"beam: expected B_ell from ell = 0, not the shape {np.shape(beam)}")
     with naming("beam"):
         return _core.Beam(list(map(float, range(len(response)))), response)
 
@@ -45,6 +47,12 @@ def bandpass_of(
     origin = text("bandpass_weighting", weighting), text("instrument", survey)
     with naming("bandpass"):
         return _core.Bandpass.of_table(*columns, ghz, *origin)
+
+
+def depth_of(hits: ArrayLike | None, inverse_variance: ArrayLike | None) -> Any:
+    if hits is not None and inverse_variance is not None:
+        raise InputError("give hits or inverse_variance, not both")
+    return without_unit(inverse_variance if hits is None else hits)[0]
 
 
 def is_in(channel: _core.Channel, unit: str) -> bool:
@@ -121,8 +129,6 @@ class Channel:
             isinstance(splits, Sized) and 2 <= len(splits) <= _core.MAX_SPLITS
         ):
             raise InputError(f"splits are two arrays like maps, or more, up to {_core.MAX_SPLITS}")
-        if hits is not None and inverse_variance is not None:
-            raise InputError("give hits or inverse_variance, not both")
         cut = numbers("fourier_cut", fourier_cut)
         if len(cut) != 2 or min(cut) < 0:
             raise InputError("fourier_cut is (l_x, l_y), neither of them negative")
@@ -144,8 +150,7 @@ class Channel:
         with naming("coordinates"):
             native.place(self._geometry.grid, frame)
         native.mask = self._footprint("mask", mask, frame)
-        depth = inverse_variance if hits is None else hits
-        native.hits = self._footprint("hits", without_unit(depth)[0], frame)
+        native.hits = self._footprint("hits", depth_of(hits, inverse_variance), frame)
         native.name, native.beam, native.fourier_cut = text("name", name), own_beam, cut
         native.is_template = flag("template", template)
         native.has_pixel_window = flag("pixel_window", pixel_window)
@@ -191,6 +196,7 @@ class Sky:
         inpaint: ArrayLike | None = None,
         regions: ArrayLike | None = None,
         hits: ArrayLike | None = None,
+        inverse_variance: ArrayLike | None = None,
         needlets: Mapping[str, ArrayLike] | None = None,
         lmax: int = 0,
         taper_width: int = 0,
@@ -223,7 +229,7 @@ class Sky:
         native.mask = self._layer("mask", mask, 0)
         native.inpaint = self._layer("inpaint", inpaint, 0)
         native.regions = self._layer("regions", regions, -1)
-        native.hits = self._layer("hits", without_unit(hits)[0], 0)
+        native.hits = self._layer("hits", depth_of(hits, inverse_variance), 0)
         if needlets is not None:
             if set(needlets) not in ({"fwhm_arcmin"}, {"peaks"}, {"edges"}, {"edges", "widths"}):
                 raise InputError("needlets holds fwhm_arcmin, peaks, or edges (with widths)")

@@ -97,6 +97,21 @@ def test_quantities_are_converted():
     assert np.array_equal(np.isnan(holed.maps.t), MAPS[0] > 0)
 
 
+def test_depths_and_a_scans_values_may_be_quantities():
+    sky = sky_of(sky={"inverse_variance": np.ones(MAPS.shape[1]) / u.uK**2})
+    plain = ss.gnilc(sky, depth=[60] * 6).channels[5].map
+    converted = ss.gnilc(sky, depth=[1e-3] * 6 * u.mK * u.deg).channels[5].map
+    np.testing.assert_allclose(converted, plain, atol=1e-4 * plain.std())
+    [step] = ss.scan(sky, {"T": [12000] * u.mK})
+    assert list(step.findings["scan"].values()) == [pytest.approx(12)]
+
+
+def test_kelvins_that_are_called_microkelvins_are_noted(lab):
+    for scale, noted in ((1, False), (1e-6, True)):
+        done = lab.skysift("info", lab.sky(Healpix(8), scale * MAPS))
+        assert ("check that they are not in K" in done.stderr) == noted
+
+
 @pytest.mark.parametrize(
     ("name", "call"),
     [
@@ -112,6 +127,8 @@ def test_quantities_are_converted():
         ("lmax", lambda: sky_of(sky={"lmax": 10.5})),
         ("mask", lambda: sky_of(sky={"mask": MAPS[0] * u.K})),
         ("inpaint", lambda: sky_of(sky={"inpaint": [1, 2]})),
+        ("beam", lambda: sky_of(beam_arcmin=None, beam=np.ones((30, 4)))),
+        ("estimate", lambda: ss.evaluate(MAPS[0], MAPS[0])),
         ("channels", lambda: ss.Sky(MAPS)),
         ("sky", lambda: ss.ilc("sky.toml")),
         ("domain", lambda: ss.ilc(sky_of(), domain=3)),
