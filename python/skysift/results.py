@@ -108,6 +108,11 @@ class Model(Saved):
         return self._cleaners[device]
 
 
+def read_sky_for(path: File, field: str, model: Model | None) -> Sky:
+    """A sky as the command reads it: with T beside the field, if a model looks at that."""
+    return Sky.from_toml(path, field, bool(model and model.info.get("temperature")))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class SkyMap:
     """A map with its beam and mask. Its arrays are read-only, with NaN where there is no answer."""

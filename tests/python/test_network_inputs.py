@@ -11,6 +11,7 @@ from skies import dust, read, rms
 from test_networks import GHZ, SMALL, changed, load, red_field, scores, write_set
 
 import skysift as library
+from skysift.report.study import Study
 
 
 def without(source, path, *names):
@@ -89,6 +90,8 @@ def test_on_the_sphere_t_and_hits_reach_the_network_from_files_and_arrays(skysif
     loaded = library.Sky.from_toml(sky, "B", temperature=True)
     cleaned = library.clean(loaded, library.Model.load(model))
     assert rms(cleaned.map - read(output)) < 1e-4 * rms(cleaned.map)
+    repeated = Study(output, Study.settings_of(output), None).estimates[0]
+    assert rms(repeated.extras["correction"] - plain) < 1e-4 * rms(plain)
 
     def add_to_t(pattern):
         for path in sky.parent.glob(pattern):

@@ -18,6 +18,7 @@ from skysift.methods import peaked
 from skysift.options import IlcOptions
 from skysift.power.sources import planes_of
 from skysift.report.projection import area_of
+from skysift.results import read_sky_for
 
 if TYPE_CHECKING:
     from skysift.power.bandpowers import Spectra
@@ -74,8 +75,13 @@ class Study:
     def settings_of(output: File) -> Json:
         settings = _core.read_settings(output) or {}
         kind = skysift.files.info(output)["kind"]
-        if kind not in ("estimate", "map") or "input" not in settings:
+        if kind not in ("estimate", "map") or settings.get("command") not in ("ilc", "clean"):
             raise InputError(f"{output}: expected an output of `skysift ilc` or `skysift clean`")
+        if "input" not in settings:
+            raise InputError(
+                f"{output} was saved from memory, but a report reads the input's files again; make "
+                "the map with the command, or with skysift.files"
+            )
         for entry in settings["files"]:
             if not Path(entry["path"]).is_file():
                 raise InputError(f"{output} was made from {entry['path']}, which is not there now")
@@ -112,7 +118,7 @@ class Study:
         if Path(path).suffix.lower() in (".yml", ".yaml"):
             sky = Sky._from_file(*_core.read_pyilc_sky(path, self.settings["textbook"]))
         else:
-            sky = Sky.from_toml(path, self.settings["field"])
+            sky = read_sky_for(path, self.settings["field"], self.model)
         grid = sky._geometry.grid
         case = Case(sky, _core.read_map(self.output, grid, 0), self.settings["findings"] or {})
         if truth is not None:

@@ -7,10 +7,9 @@ from pathlib import Path
 from skysift import _core
 from skysift.geometry import File, Json
 from skysift.options import EnsembleOptions
-from skysift.results import Model, Weights
+from skysift.results import Model, Weights, read_sky_for
 from skysift.simulations.runner import Runner, settled
 from skysift.simulations.summary import Ensemble, checked_count
-from skysift.sky import Sky
 
 
 def stored(path: Path, recipe: Json) -> Json | None:
@@ -41,13 +40,10 @@ def run_in_folder(
     _core.check_folder(folder)
     weights = Weights.load(files[1])
     model = None if files[2] is None else Model.load(files[2])
-    reading = (
-        weights._record.header["options"]["field"],
-        bool(model and model.info.get("temperature")),
-    )
-    sky = Sky.from_toml(files[0], *reading)
+    field = weights._record.header["options"]["field"]
+    sky = read_sky_for(files[0], field, model)
     named = foregrounds in ("matched", "none")
-    others = str(foregrounds) if named else Sky.from_toml(foregrounds, *reading)
+    others = str(foregrounds) if named else read_sky_for(foregrounds, field, model)
     sources = (sky, weights, model, others)
     inputs = [path for one in sources for path in getattr(one, "_files", [])]
     recipe = _core.provenance("ensemble", settled(options))
