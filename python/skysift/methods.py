@@ -40,6 +40,7 @@ def ilc(
     if weights is not None:
         if json or covariance_from is not None:
             raise InputError("weights leave nothing to fit, and take no other options")
+        sky._require_read(weights._record.header["options"]["field"])
         return weights._applied_to(sky)
     simulation = None if covariance_from is None else covariance_from._native
     return fitted(sky, *_core.ilc(sky._native, sky._suited(json), simulation))
@@ -70,6 +71,7 @@ def train(source: PatchSet | Sky, **options: Unpack[TrainOptions]) -> Model:
     from skysift import _learn
 
     if isinstance(source, Sky):
+        source._require_read(signal.get("field", "T"))
         record = _learn.train_for_sky(source._native, signal, training)
     else:
         record = _learn.train_on_patches(source._native, signal, training)
@@ -94,6 +96,7 @@ def clean(
     require(Sky, sky=sky, linearize_at=linearize_at)
     require(Model, model=model)
     require(Weights, weights=weights)
+    sky._require_read(model.info["options"]["field"])
     saved = None if weights is None else weights._record
     data = None if linearize_at is None else linearize_at._native
     native, record = model._cleaner(text("device", device))(sky._native, sky._scalar, saved, data)

@@ -270,8 +270,18 @@ class Sky:
     def _suited(self, options: Json) -> Json:
         """A method's options, with the field that these maps are separated as."""
         if not self._scalar:
+            self._require_read(options.get("field", "T"))
             return options
         return options | {"field": _core.field_in_patches(options.get("field", "T"))}
+
+    def _require_read(self, field: str) -> None:
+        """Refuses a field whose maps `from_toml` was not asked for."""
+        maps = self._native.channels[0].maps
+        held = {"T": maps.t, "E": maps.q, "B": maps.q, "QU": maps.q}
+        if self._files and not self._scalar and held.get(field.upper(), True) is None:
+            raise InputError(
+                f'the sky was read without the maps of field {field}; use from_toml(path, "{field}")'
+            )
 
     def _with(self, native: _core.Sky) -> Self:
         sky = copy.copy(self)

@@ -247,6 +247,7 @@ def test_q_and_u_on_a_plane_say_that_they_refer_to_its_axes(skysift, tmp_path):
         (lambda m: sky_of(m.reshape(3, 24, 32), {"mask": [1]}, pixel_arcmin=1), "shape"),
         (lambda m: ss.ilc(sky_of(m), domain="nowhere"), "nowhere"),
         (lambda m: ss.ilc(sky_of(m), field="B"), "Q and U"),
+        (lambda m: ss.ilc(sky_of(m), deproject="cib,cmb"), "as in 'cib cmb'"),
         (lambda m: ss.evaluate(ss.ilc(sky_of(m)), m[0, :12]), "shape"),
         (lambda m: ss.files.clean([], "out", model="absent.h5"), "absent.h5"),
     ],
@@ -254,6 +255,14 @@ def test_q_and_u_on_a_plane_say_that_they_refer_to_its_axes(skysift, tmp_path):
 def test_bad_input_is_a_value_error(call, message):
     with pytest.raises(ValueError, match=message):
         call(mixed([12 * 8**2])[1])
+
+
+@pytest.mark.parametrize(("read", "asked"), [("T", "E"), ("B", "T")])
+def test_a_field_that_was_not_read_is_refused_with_the_way_to_read_it(tmp_path, read, asked):
+    sky = ss.Sky.from_toml(toml_of(tmp_path, mixed([3, 12 * 8**2])[1], hp.write_map), read)
+    for method in (ss.ilc, ss.gnilc, ss.train):
+        with pytest.raises(ss.InputError, match=f'from_toml.path, "{asked}"'):
+            method(sky, field=asked)
 
 
 def test_an_unknown_option_is_refused():

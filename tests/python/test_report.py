@@ -173,7 +173,12 @@ def test_refusals_write_nothing(skysift, sphere, tmp_path):
     assert sphere.read_bytes() == before
     done = skysift("report", sphere.parent / "channel1.fits", "-o", tmp_path / "r.html", status=2)
     assert "expected an output" in done.stderr
-    assert not (tmp_path / "r.html").exists()
+    ss.ilc(ss.Sky.from_toml(sphere), domain="global").save(tmp_path / "saved.fits")
+    with pytest.raises(ss.InputError, match="saved from memory"):
+        ss.files.report(tmp_path / "saved.fits", tmp_path / "r.html")
+    with pytest.raises(ss.InputError, match="use --png"):
+        ss.files.report(tmp_path / "out.fits", tmp_path / "r.png")
+    assert not list(tmp_path.glob("r.*"))
 
 
 def test_the_sphere_is_drawn_with_north_up_and_east_left():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skysift import _core
-from skysift._core import InputError
+from skysift._core import UNSEEN_BELOW, InputError
 from skysift.arguments import naming
 from skysift.geometry import File, Json
 from skysift.power.bandpowers import Spectra
@@ -44,7 +44,7 @@ def beside(ours: Source, output: Any, given: Any, name: str) -> Source:
         elif given.shape != values.shape:
             raise InputError(f"expected a map of shape {values.shape}, not {given.shape}")
         else:
-            values[:] = np.where(np.ma.getmaskarray(given) | (given < -1e20), np.nan, given)
+            values[:] = np.where(np.ma.getmaskarray(given) | (given < UNSEEN_BELOW), np.nan, given)
     return Source(name, ours.pixels, "X", [values[None]], np.isfinite(values) * 1.0)
 
 

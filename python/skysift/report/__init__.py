@@ -9,6 +9,8 @@ from skysift.report.study import Study
 
 
 def write_report(output: File, html: File, truth: File | None, png: File | None) -> None:
+    if Path(html).suffix.lower() in (".png", ".jpg", ".jpeg", ".pdf", ".svg"):
+        raise _core.InputError(f"{html}: a report is HTML; use --png for a picture of the maps")
     settings = Study.settings_of(output)
     read = [output, *(entry["path"] for entry in settings["files"])]
     outputs = [html] if png is None else [html, png]

@@ -98,6 +98,8 @@ Spectrum::Spectrum(std::string_view text) {
   for (const std::string& word : std::span(words).subspan(1)) {
     const std::vector<std::string> sides = split(word, "=");
     const auto value = sides.size() == 2 ? to_number(sides[1]) : std::nullopt;
+    if (catalogue().contains(word) || kAliases.contains(word))
+      refuse("spectrum '{}': give each spectrum apart, as in '{} {}'", text, words[0], word);
     if (!value || !parameters_.contains(sides[0])) {
       refuse("spectrum '{}': cannot use '{}'; in full it reads {}", text, word, this->text());
     }
