@@ -86,6 +86,29 @@ def test_a_text_beam_with_its_columns_in_another_order(tmp_path):
     assert beam_width(tmp_path, beam="beam.txt") == pytest.approx(60)
 
 
+@pytest.mark.parametrize("header", ["ell 90GHz 150GHz", "ell beam_90 beam_150", ""])
+def test_a_table_of_several_bands_needs_a_column(tmp_path, header):
+    ell = np.arange(2000)
+    beams = [hp.gauss_beam(np.radians(width / 60), ell[-1]) for width in (17, 12)]
+    np.savetxt(tmp_path / "beams.txt", np.c_[ell, *beams], header=header)
+    with pytest.raises(ss.InputError, match="choose one with beam_column"):
+        beam_width(tmp_path, beam="beams.txt")
+    assert beam_width(tmp_path, beam="beams.txt", beam_column=2) == pytest.approx(12)
+    np.savetxt(tmp_path / "bands.txt", np.c_[GHZ, PASSED[::-1] ** 4, PASSED])
+    keys = {"bandpass": "bands.txt", "instrument": "spt"}
+    with pytest.raises(ss.InputError, match="choose one with bandpass_column"):
+        y_response(tmp_path, **keys)
+    assert y_response(tmp_path, bandpass_column=2, **keys) == expected_y("intensity")
+
+
+@pytest.mark.parametrize(("last", "header"), [(2, ""), (600, "radius amplitude")])
+def test_a_radial_profile_is_not_taken_for_a_beam(tmp_path, last, header):
+    radius = np.linspace(0, last, 200)
+    np.savetxt(tmp_path / "profile.txt", np.c_[radius, np.exp(-10 * radius / last)], header=header)
+    with pytest.raises(ss.InputError, match="not of multipoles"):
+        beam_width(tmp_path, beam="profile.txt")
+
+
 def test_plancks_instrument_model(tmp_path):
     flags = np.array(["F"] * len(GHZ))
     save(
@@ -363,6 +386,12 @@ def test_init_keeps_acts_maps_apart_from_those_without_sources(lab):
     for kind, channel in enumerate(sky["channel"]):
         assert channel["splits"] == maps[4 + kind :: 4]
         assert (channel["hits"], channel["beam"]) == (maps[3], beams[0])
+
+
+def test_init_reads_ghz_in_a_name_and_finds_the_surveys_hits(lab):
+    sky, _ = drafted(lab, Healpix(4), ["map_145GHz.fits", "map_r7_27.5_ghz.fits", "nhits.fits"])
+    assert [one["freq_ghz"] for one in sky["channel"]] == [27.5, 145]
+    assert sky["hits"] == "nhits.fits"
 
 
 def test_init_gathers_a_channels_files_and_marks_what_it_does_not_know(lab):

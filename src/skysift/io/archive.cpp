@@ -44,6 +44,10 @@ ChannelFiles channel_of(const Path& path) {
   // Planck gives GHz, and radio astronomers Hz.
   const double stated = to_number(file.card(0, "FREQ")).value_or(0);
   channel.ghz = channel.band ? channel.band->ghz : stated > 1e6 ? stated / 1e9 : stated;
+  static const std::regex kGhz(R"((\d+(?:\.\d+)?)_?ghz)");
+  const std::string name = lower_name(path);
+  if (std::smatch ghz; channel.ghz <= 0 && std::regex_search(name, ghz, kGhz))
+    channel.ghz = to_number(ghz.str(1)).value_or(0);
   channel.smoothed = to_number(file.card(0, "FWHM")).value_or(0) != 0 ||
                      named_like(path, "smooth|smth|deg(?!rade)|arcmin|fwhm");
   return channel;
@@ -73,7 +77,12 @@ void add_depth(Archive& archive, const Path& path) {
     channel.hits = path;
     used = true;
   }
-  if (!used) archive.left_out.emplace_back(path, "it is not the depth of one of the channels");
+  if (used) return;
+  if (way_of_splitting(path) == kSplitWords.size() && channel_of(path).ghz <= 0) {
+    archive.hits.push_back(path);
+  } else {
+    archive.left_out.emplace_back(path, "it is not the depth of one of the channels");
+  }
 }
 
 /// Whether a table's name has the channel's band, and its array if both names have one.

@@ -22,6 +22,7 @@ struct Archive {
   std::vector<ChannelFiles> channels;  ///< by rising frequency, with those of none last
   std::vector<Path> masks;
   std::vector<Path> source_masks;
+  std::vector<Path> hits;  ///< of no one channel, and so of the whole survey
   std::vector<std::pair<Path, std::string>> left_out;  ///< each with the reason
 };
 

@@ -94,6 +94,16 @@ const TableColumn* first_numbers(const Table& table) {
   return column;
 }
 
+/// Whether a column looks like another band's curve: as high as `curve`, but of another shape.
+bool is_rival(const std::vector<double>& other, const std::vector<double>& curve) {
+  if (other.size() != curve.size()) return false;
+  const auto ours = Eigen::ArrayXd::Map(curve.data(), count(curve));
+  const auto theirs = Eigen::ArrayXd::Map(other.data(), count(other));
+  const double ratio = theirs.maxCoeff() / ours.maxCoeff();
+  return ratio > 0.5 && ratio < 2 &&
+         (theirs / ratio - ours).abs().maxCoeff() > 0.01 * ours.maxCoeff();
+}
+
 /// The curve's values: the column that is named, or the first that has the earliest of `titles`.
 const TableColumn* curve_column(const Table& table, const CurveFile& file, const TableColumn* axis,
                                 const std::vector<const char*>& titles) {
@@ -107,10 +117,17 @@ const TableColumn* curve_column(const Table& table, const CurveFile& file, const
     if (found == nullptr) refuse("it has no column {} of values, counted from 0", *file.column);
   }
   for (size_t i = 0; i <= titles.size() && found == nullptr; ++i) {
-    found = first_column(table, axis, [&](const TableColumn& column) {
+    const auto suits = [&](const TableColumn& column) {
       return !mentions(column.title, "err|unc|sigma|std|flag|index|unnamed") &&
              (i == titles.size() || mentions(column.title, titles[i]));
-    });
+    };
+    found = first_column(table, axis, suits);
+    const auto rivals = [&](const TableColumn& column) {
+      return suits(column) && is_rival(column.values, found->values);
+    };
+    if (found != nullptr && first_column(table, axis, rivals) != nullptr)
+      refuse("several columns could be the {0}; choose one with {0}_column, counted from 0",
+             file.key);
   }
   if (found == nullptr) refuse("choose the column of values with {}_column", file.key);
   const auto finite = [](double value) { return std::isfinite(value); };
@@ -188,6 +205,13 @@ std::array<std::vector<double>, 2> read_window(const CurveFile& file, int at_lea
     const TableColumn* axis = titled_axis(table, "(^| )(l|ell|ℓ|multipole)s?( |$)");
     if (axis == nullptr && table.name.empty() && table.columns.size() > 1)
       axis = first_numbers(table);
+    const auto crowded = [](const std::vector<double>& ell) {
+      return ell.back() > ell.front() && ell.back() - ell.front() < 0.5 * (count(ell) - 1);
+    };
+    if (axis != nullptr &&
+        (crowded(axis->values) || mentions(axis->title, "radius|theta|arcsec"))) {
+      refuse("its first column is not of multipoles; healpy.beam2bl turns a profile into B_ell");
+    }
     const char* own = field == Field::kT
                           ? R"(^((b_?l?_?)?t|temperature|int_beam|tt_2_tt)( |$))"
                           : R"(^((b_?l?_?)?e|gradient|polari[sz]ation|pol_beam|ee_2_ee)( |$))";

@@ -23,6 +23,7 @@ Json to_json(const toml::node& node) {
     return result;
   }
   if (node.is_boolean()) return *node.value<bool>();
+  if (node.is_integer()) return *node.value<int64_t>();  // as a name, 2 must not become "2.0"
   if (node.is_number()) return node.value_or(std::nan(""));
   return node.value_or(std::string("a date"));
 }

@@ -143,6 +143,7 @@ std::string draft_sky(const std::vector<Path>& files, const Path& folder) {
   if (archive.channels.empty()) refuse("none of the files is a channel's map:\n{}", draft.text());
   draft.add_layer("mask", archive.masks);
   draft.add_layer("inpaint", archive.source_masks);
+  draft.add_layer("hits", archive.hits);
   std::set<Frame> frames;
   for (const ChannelFiles& channel : archive.channels) frames.insert(frame_of(channel));
   frames.erase(Frame::kUnknown);
