@@ -13,6 +13,13 @@ SimulatedChannel white(double ghz, double fwhm_arcmin, double level) {
   return band(ghz, fwhm_arcmin, {level}, {kRoot2 * level});
 }
 
+/// Nine years of samples, each with the noise sigma_0 of the final maps. Q and U share the samples.
+/// The widths are LAMBDA's square roots of the beams' solid angles.
+std::vector<SimulatedChannel> wmap() {
+  return {white(23, 52.8, 265), white(33, 39.6, 270), white(41, 30.6, 255), white(61, 21, 315),
+          white(94, 13.2, 380)};
+}
+
 /// The 2018 maps. The two highest bands have no polarized detectors.
 std::vector<SimulatedChannel> planck() {
   const auto row = [](double ghz, double fwhm_arcmin, double level, double polarized_level) {
@@ -23,7 +30,8 @@ std::vector<SimulatedChannel> planck() {
           row(353, 4.92, 154, 439),   row(545, 4.67, 810, 0),     row(857, 4.22, 19000, 0)};
 }
 
-/// The beams are within 2% of the half-power widths of DR6's in pspipe_utils; the noise is rough.
+/// The beams are within 2% of the half-power widths of DR6's in pspipe_utils. The knees are DR6's
+/// (Naess et al. 2025); in polarization its arrays have 300 to 640.
 std::vector<SimulatedChannel> act() {
   const auto row = [](double ghz, double fwhm_arcmin, double level, double knee) {
     return band(ghz, fwhm_arcmin, {level, knee, -3}, {kRoot2 * level, 500, -3});
@@ -67,8 +75,7 @@ std::vector<SimulatedChannel> litebird() {
 std::vector<SimulatedChannel> preset_channels(Instrument instrument) {
   switch (instrument) {
     case Instrument::kWmap:
-      return {white(23, 52.8, 265), white(33, 39.6, 270), white(41, 30.6, 255), white(61, 21, 315),
-              white(94, 13.2, 380)};
+      return wmap();
     case Instrument::kPlanck:
       return planck();
     case Instrument::kAct:
