@@ -178,3 +178,21 @@ def test_a_sky_without_splits_is_told_what_it_needs(lab):
     assert "`splits`" in message and "depth" in message and not (lab.folder / "out").exists()
     with pytest.raises(ss.InputError, match="count must lie between 2"):
         ss.files.ensemble(sky, lab.folder / "out", weights=lab.weights, count=1)
+
+
+def test_steep_noise_on_a_cut_sky_stays_on_its_own_scales(lab):
+    grid = Healpix(64)
+    ell = np.arange(192)
+    power = 1e-3 * (1 + (60 / ell.clip(2)) ** 3)
+
+    def noise(seed):
+        return np.array([hp.alm2map(random_alm(power, 10 * seed + k), 64) for k in range(6)])
+
+    sky = ss.Sky.from_toml(with_splits(lab, grid, np.where(grid.latitude > 50, 0, np.nan), noise))
+    estimate = ss.ilc(sky, domain="global", textbook=True)
+    bins = {"lmin": 30, "lmax": 89, "bin_width": 20}
+    found = ss.ensemble(sky, estimate.weights, 8, foregrounds="none", **bins)
+    gain = np.sum(np.square(estimate.findings["bands"][0]["weights"]))
+    window = np.square(sky._geometry.grid.pixel_window(191))
+    expected = ss.spectra(estimate, **bins).predict("TT", gain * power / window)
+    np.testing.assert_allclose(found.budget["TT"]["noise"], expected, rtol=0.3)

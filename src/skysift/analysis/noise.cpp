@@ -37,15 +37,16 @@ Map footprint_taper(const Grid& grid, MapView noise) {
   return seen;
 }
 
-/// Top hats that follow a steep spectrum, but hold enough modes to measure it.
+/// Top hats that follow a steep spectrum, but hold enough modes to measure it. On large scales 1/f
+/// noise falls so fast that a level across a wide band is further off than one from few modes.
 Bands narrow_bands(const Basis& basis, double fraction) {
-  constexpr double kFewestModes = 100;
   std::vector<double> edges = {0};
   double modes = 0;
   for (int ell = 0; ell < basis.lmax; ++ell) {
     modes += fraction * basis.density[ell];
     const double width = std::min(0.08 * ell, basis.lmax / 60.0);
-    if (modes < kFewestModes || ell + 1 - edges.back() < width) continue;
+    const double fewest = ell > 1.25 * edges.back() ? 8 : 100;
+    if (modes < fewest || ell + 1 - edges.back() < width) continue;
     edges.push_back(ell + 1);
     modes = 0;
   }
@@ -92,6 +93,16 @@ struct NoiseDraw {
     return sum;
   }
 
+  /// Tapers over much of the footprint. A narrow edge spreads the largest scales of 1/f noise
+  /// over multipoles that have a thousandth of their power.
+  void widen_taper() {
+    constexpr double kShareOfSide = 0.25;
+    const double side = std::sqrt(array(taper).cast<double>().sum());
+    const Map near = smoothed_over(grid, taper, std::max(1.0, kShareOfSide * side));
+    array(taper) *=
+        (2 * array(near) / std::max(array(near).maxCoeff(), 1e-30F) - 1).max(0).square();
+  }
+
   void divide(MapView rms) {
     for (Map& map : planes) array(map) /= array(rms);
   }
@@ -108,6 +119,16 @@ NoiseDraw lay_out(const Channel& channel, Field field, const Grid& grid) {
     draw.planes.push_back(std::move(map));
   }
   return draw;
+}
+
+/// The share of a basis's area that each pair of draws has in common.
+Matrix shares_of(const std::vector<NoiseDraw>& draws, const Basis& basis) {
+  Matrix shares(count(draws), count(draws));
+  for (int a = 0; a < count(draws); ++a) {
+    for (int b = 0; b <= a; ++b)
+      shares(a, b) = shares(b, a) = draws[a].overlap(draws[b].taper) / basis.area;
+  }
+  return shares;
 }
 
 /// How the rms of a draw varies over the sky, about 1. It is measured once the spectrum has been
@@ -198,12 +219,8 @@ void NoiseModel::fit(Group& group, const Sky& sky, int lmax) const {
   std::vector<NoiseDraw> draws;
   for (const int i : group.channels) draws.push_back(lay_out(sky.channels[i], field_, grid));
   const int n = count(draws);
-  Matrix shares(n, n);
-  for (int a = 0; a < n; ++a) {
-    for (int b = 0; b <= a; ++b)
-      shares(a, b) = shares(b, a) = draws[a].overlap(draws[b].taper) / group.basis->area;
-  }
-  const Bands bands = narrow_bands(*group.basis, shares.diagonal().minCoeff());
+  const Bands bands =
+      narrow_bands(*group.basis, shares_of(draws, *group.basis).diagonal().minCoeff());
   group.band = band_of_multipole(bands);
 
   std::vector<std::vector<Modes>> modes(members(field_).size());
@@ -216,9 +233,11 @@ void NoiseModel::fit(Group& group, const Sky& sky, int lmax) const {
     draws[a].divide(more);
     array(rms) *= array(more);
     group.rms.push_back(regrid_nearest(grid, rms, *group.own, 1));
+    draws[a].widen_taper();
     for (int field = 0; Modes& one : draws[a].modes(*group.basis))
       modes[field++].push_back(std::move(one));
   }
+  const Matrix shares = shares_of(draws, *group.basis);
   for (std::vector<Modes>& field : modes) {
     std::vector<Matrix>& roots = group.roots.emplace_back();
     for (Sample& band : covariances_by_band(std::move(field), group.grid, group.basis, bands)) {
