@@ -36,8 +36,12 @@ Example make_example(const Model& model, const Patch& patch) {
   Modes residual = recipe.target(model, known, calibration);
   residual[0] = 0;
   array(residual) /= static_cast<float>(calibration.unit);
+  Map hidden = patch.hidden;
+  hidden.resize(tile.stack.grid->size());
+  array(hidden) -= array(hidden).mean();
+  array(hidden) /= std::sqrt(array(hidden).square().mean()) + 1e-20F;
   return {recipe.input(model, tile, calibration),
-          tile.stack.grid->to_map(residual, *tile.stack.basis)};
+          tile.stack.grid->to_map(residual, *tile.stack.basis), std::move(hidden)};
 }
 
 }  // namespace skysift

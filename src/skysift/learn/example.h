@@ -20,6 +20,7 @@ Known take_apart(const Model& model, const Patch& patch);
 struct Example {
   NetworkInput input;
   Map residual;  ///< of the linear estimate, in the calibration's unit
+  Map hidden;    ///< as in Patch, with a mean of 0 and an rms of 1; or all zeros
 };
 
 Example make_example(const Model& model, const Patch& patch);

@@ -15,7 +15,13 @@ nets::Batch on_device(const nets::Batch& batch, at::Device device) {
   return {{batch.input.planes.to(device, at::kFloat, false, false, at::MemoryFormat::ChannelsLast),
            batch.input.context.to(device)},
           batch.target.to(device),
-          batch.weight.to(device)};
+          batch.weight.to(device),
+          batch.excused.defined() ? batch.excused.to(device) : at::Tensor()};
+}
+
+/// The weight that makes an example count as much as any other.
+at::Tensor relative_weight(const at::Tensor& target, const at::Tensor& excused) {
+  return 1 / nets::without_excused(target, excused).square().mean().view(1).clamp_min(1e-20);
 }
 
 /// Polarized examples share their weights and whitening, so their sum is an example too.
@@ -27,7 +33,8 @@ nets::Batch layered(const nets::Batch& front, const nets::Batch& back, double an
   const at::Tensor target = mix(front.target, back.target);
   const at::Tensor planes = mix(front.input.planes, back.input.planes);
   if (shape.noise) planes.select(1, -1).copy_(front.input.planes.select(1, -1));  // the larger
-  return {{planes, front.input.context}, target, 1 / (target.square().mean().view(1) + 1e-20)};
+  const at::Tensor excused = at::cat({front.excused, back.excused * std::sin(angle)}, 1);
+  return {{planes, front.input.context}, target, relative_weight(target, excused), excused};
 }
 
 /// Hides T and the noise from some examples, so that the network also serves skies without them.
@@ -54,11 +61,16 @@ nets::Batch Pool::make(Index patch) const {
   const Example example = within(std::format("patch {}", patch),
                                  [&] { return make_example(model_, set_.patch(patch)); });
   const nets::Input input = to_input(example.input);
+  const auto image = [&](const Map& map) {
+    return at::tensor(map).view({1, example.input.rows(), example.input.columns()});
+  };
+  const at::Tensor target = image(example.residual);
+  const at::Tensor excused = model_.polarized ? image(example.hidden).unsqueeze(1) : at::Tensor();
   const bool relative = recipe_of(model_).regimen(model_).relative_loss;
-  const float weight = relative ? 1 / std::max(array(example.residual).square().mean(), 1e-20F) : 1;
   return {{input.planes.clamp(-6e4, 6e4).to(at::kHalf), input.context},
-          at::tensor(example.residual).view({1, example.input.rows(), example.input.columns()}),
-          at::tensor({weight})};
+          target,
+          relative ? relative_weight(target, excused) : at::ones(1),
+          excused};
 }
 
 void Pool::read_until(Index total) {
@@ -74,17 +86,21 @@ void Pool::read_until(Index total) {
 
 nets::Batch Pool::sample(std::mt19937_64& random, int examples, int crop, at::Device device) const {
   const nets::Shape shape = shape_of(model_);
-  std::array<std::vector<at::Tensor>, 4> parts;
+  std::array<std::vector<at::Tensor>, 5> parts;
   for (int i = 0; i < examples; ++i) {
     nets::Batch one = held_[random() % held_.size()];
-    if (const double angle = model_.polarized ? draw_layer_angle(random) : 0; angle != 0)
+    if (model_.polarized) {
+      const double angle = draw_layer_angle(random);
       one = layered(one, held_[random() % held_.size()], angle, shape);
+    }
     for (const int axis : {-2, -1}) {
       const int64_t length = std::min<int64_t>(crop, one.target.size(axis));
       const auto start = static_cast<int64_t>(random() % (one.target.size(axis) - length + 1));
       one.input.planes = one.input.planes.narrow(axis, start, length);
       one.target = one.target.narrow(axis, start, length);
+      if (model_.polarized) one.excused = one.excused.narrow(axis, start, length);
     }
+    if (model_.polarized) parts[4].push_back(one.excused);
     parts[0].push_back(one.input.planes.permute({0, 2, 3, 1}).to(at::kFloat));
     parts[1].push_back(one.input.context);
     parts[2].push_back(one.target);
@@ -93,10 +109,12 @@ nets::Batch Pool::sample(std::mt19937_64& random, int examples, int crop, at::De
   const int symmetry = static_cast<int>(random() % 8);
   const at::Tensor planes = at::cat(parts[0]).permute({0, 3, 1, 2});
   hide_optional(planes, shape, random);
-  return on_device({{nets::transform_planes(planes, symmetry, shape), at::cat(parts[1])},
-                    nets::transform_field(at::cat(parts[2]), symmetry, shape),
-                    at::cat(parts[3])},
-                   device);
+  return on_device(
+      {{nets::transform_planes(planes, symmetry, shape), at::cat(parts[1])},
+       nets::transform_field(at::cat(parts[2]), symmetry, shape),
+       at::cat(parts[3]),
+       model_.polarized ? nets::transform_field(at::cat(parts[4]), symmetry, shape) : at::Tensor()},
+      device);
 }
 
 nets::Batch Pool::whole(Index index, at::Device device) const {

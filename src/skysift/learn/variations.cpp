@@ -7,6 +7,8 @@ namespace {
 
 constexpr double kBrightnessRms = 0.1;
 constexpr double kLargestTiltRms = 0.15;
+constexpr double kBendRms = 0.012;  // at the channel furthest from the middle
+constexpr double kBentShare = 0.3;
 
 using Plane = Pixels Stokes::*;
 
@@ -30,16 +32,27 @@ void rescale(Sky& sky, Plane plane, const Matrix& foregrounds, const Vector& fac
   }
 }
 
-/// A change of brightness and of spectral index, mostly small, as a factor for each channel.
-Vector draw_factors(const Sky& sky, Index seed) {
-  std::mt19937_64 random(seed);
-  std::normal_distribution normal;
-  const double brightness = kBrightnessRms * normal(random);
-  const double spread = kLargestTiltRms * std::uniform_real_distribution()(random);
+/// The logarithm of each channel's frequency, about their mean.
+Eigen::ArrayXd log_frequencies(const Sky& sky) {
   Eigen::ArrayXd log_ghz(count(sky.channels));
   for (int i = 0; i < log_ghz.size(); ++i)
     log_ghz[i] = std::log(sky.channels[i].bandpass.nominal_ghz());
-  return (brightness + spread * normal(random) * (log_ghz - log_ghz.mean())).exp();
+  return log_ghz - log_ghz.mean();
+}
+
+/// A change of brightness and of spectral index, mostly small, as a factor for each channel.
+Vector draw_tilt(const Sky& sky, std::mt19937_64& random) {
+  std::normal_distribution normal;
+  const double brightness = kBrightnessRms * normal(random);
+  const double spread = kLargestTiltRms * std::uniform_real_distribution()(random);
+  return (brightness + spread * normal(random) * log_frequencies(sky)).exp();
+}
+
+/// A curvature in the spectrum, which dust of several temperatures or kinds of grain has.
+Vector draw_bend(const Sky& sky, std::mt19937_64& random) {
+  // Over a wide range of frequencies, it must stay a change of a few percent.
+  const Eigen::ArrayXd squares = log_frequencies(sky).square();
+  return (kBendRms * std::normal_distribution()(random) * squares / squares.maxCoeff()).exp();
 }
 
 /// Whether the components whose spectra are fixed by physics are known, and so can be left alone.
@@ -58,7 +71,7 @@ Variations::Variations(const PatchSet& set, Index originals, const Model& model)
     : set_(set),
       originals_(originals),
       target_(model.options.target),
-      varied_(set.size() < kEndless && can_vary(set.patch(0), model)),
+      varied_((set.size() < kEndless || model.polarized) && can_vary(set.patch(0), model)),
       polarized_(model.polarized) {}
 
 double draw_layer_angle(std::mt19937_64& random) {
@@ -78,7 +91,17 @@ Patch Variations::patch(Index index) const {
     foregrounds.noalias() -=
         array(map).cast<double>().matrix() *
         sky.response(name == target_.name() ? target_ : Spectrum(name)).transpose();
-  const Vector factor = draw_factors(sky, index);
+  std::mt19937_64 random(index);
+  // Skies that never repeat have their own range of indices.
+  Vector factor =
+      set_.size() < kEndless ? draw_tilt(sky, random) : Vector::Ones(foregrounds.cols());
+  if (polarized_ && std::bernoulli_distribution(kBentShare)(random)) {
+    factor.array() *= draw_bend(sky, random).array();
+    Index highest = 0;
+    log_frequencies(sky).maxCoeff(&highest);
+    patch.hidden.resize(foregrounds.rows());
+    array(patch.hidden) = foregrounds.col(highest).cast<float>();
+  }
   rescale(sky, &Stokes::t, foregrounds, factor);
   if (!polarized_) return patch;
   // The CMB's own Q, U and T are not given, but the weights that are best for E or B all but find

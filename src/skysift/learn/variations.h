@@ -9,7 +9,8 @@ namespace skysift {
 
 /// The first patches of a set, over and over, each time with its foregrounds' spectra tilted and
 /// their brightness changed. The default recipe thereby learns a wider range of skies than it was
-/// given, and cannot learn any one patch by heart. The other recipes get the patches as they are.
+/// given, and cannot learn any one patch by heart. Some polarized spectra are also bent, even in a
+/// set that never repeats. The other recipes get the patches as they are.
 class Variations : public PatchSet {
  public:
   Variations(const PatchSet& set, Index originals, const Model& model);

@@ -14,6 +14,10 @@ struct Patch {
   /// The true components at the output's beam, by the name of their spectrum: "cmb", "y".
   std::map<std::string, Map> truth;
 
+  /// A map of which the foregrounds hold an unknown constant share, beside what the channels show;
+  /// usually empty.
+  Map hidden = {};
+
   /// The true map of a target; refuses if the patch lacks it.
   const Map& true_map(const Spectrum& target) const {
     const auto found = truth.find(target.name());

@@ -20,8 +20,16 @@ Tensor orthogonalised(const Tensor& matrix) {
 
 }  // namespace
 
+Tensor without_excused(Tensor maps, const Tensor& excused) {
+  if (!excused.defined()) return maps;
+  for (const Tensor& one : excused.unbind(1))
+    maps = maps - one * ((maps * one).sum({1, 2}, true) / (one.square().sum({1, 2}, true) + 1e-20));
+  return maps;
+}
+
 Tensor losses(Network& network, const Batch& batch, double large_scale_weight, bool training) {
-  Tensor error = network.predict(batch.input, training) - batch.target;
+  Tensor error =
+      without_excused(network.predict(batch.input, training) - batch.target, batch.excused);
   Tensor loss = error.square().mean({1, 2});
   for (int level = 0; level < 2 && large_scale_weight > 0; ++level) {
     error = at::avg_pool2d(error, {4, 4}, {4, 4}, {0, 0}, /*ceil_mode=*/true);

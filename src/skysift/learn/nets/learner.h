@@ -10,6 +10,9 @@ struct Batch {
   Input input;
   Tensor target;  ///< (batch, y, x)
   Tensor weight;  ///< of each example's squared error
+
+  /// (batch, map, y, x): maps of which the error may hold any constant share; undefined for none.
+  Tensor excused = {};
 };
 
 struct LearnerOptions {
@@ -49,6 +52,9 @@ class Learner {
   std::vector<Tensor> parameters_;
   std::map<std::string, Tensor> state_;
 };
+
+/// Each example's map (batch, y, x), less its projection on each of the `excused` maps in turn.
+Tensor without_excused(Tensor maps, const Tensor& excused);
 
 /// Each example's weighted mean squared error. The error's means over blocks of 4 x 4 and of
 /// 16 x 16 pixels each count `large_scale_weight` times more.
