@@ -97,7 +97,7 @@ Spectrum::Spectrum(std::string_view text) {
   parameters_ = catalogue().at(name_);
   for (const std::string& word : std::span(words).subspan(1)) {
     const std::vector<std::string> sides = split(word, "=");
-    const auto value = sides.size() == 2 ? to_number(sides[1]) : std::nullopt;
+    const auto value = to_number(sides.size() == 2 ? sides[1] : "");
     if (catalogue().contains(word) || kAliases.contains(word))
       refuse("spectrum '{}': give each spectrum apart, as in '{} {}'", text, words[0], word);
     if (!value || !parameters_.contains(sides[0])) {
