@@ -90,6 +90,8 @@ def clean(
 ) -> Estimate:
     """Forms an ILC, and removes the residual that the model predicts.
 
+    For a patch of a PatchSet, the network is judged on the rest of the set too.
+
     With `weights`, nothing is fitted and the network runs again on these maps. With
     `linearize_at` too, it keeps the weights that it finds for that sky, so the result is linear.
     """
@@ -99,7 +101,9 @@ def clean(
     sky._require_read(model.info["options"]["field"])
     saved = None if weights is None else weights._record
     data = None if linearize_at is None else linearize_at._native
-    native, record = model._cleaner(text("device", device))(sky._native, sky._scalar, saved, data)
+    cleaner = model._cleaner(text("device", device))
+    pooled = model._pooled(device, *sky._member) if sky._member and weights is None else None
+    native, record = cleaner(sky._native, sky._scalar, saved, data, pooled)
     kept = Weights(record, _core.cleaning_provenance(model._record), sky._files + model._files)
     return Estimate(native, sky._geometry, kept)
 

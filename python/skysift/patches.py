@@ -41,8 +41,9 @@ class PatchSet:
         return len(self._native)
 
     def __getitem__(self, index: int) -> Patch:
-        patch = Patch._wrap(*self._native.patch(range(len(self))[index]), scalar=True)
-        patch.sky._files = self._files
+        number = range(len(self))[index]
+        patch = Patch._wrap(*self._native.patch(number), scalar=True)
+        patch.sky._files, patch.sky._member = self._files, (self, number)
         return patch
 
     def __iter__(self) -> Iterator[Patch]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +15,8 @@ from skysift.geometry import File, Geometry, Json, Map
 from skysift.sky import Sky
 
 if TYPE_CHECKING:
-    from skysift._learn import Cleaner
+    from skysift._learn import Cleaner, Pooled, Pooling
+    from skysift.patches import PatchSet
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,6 +88,7 @@ class Model(Saved):
 
     _kind = "model"
     _cleaners: dict[str, "Cleaner"] = field(default_factory=dict)
+    _poolings: "WeakKeyDictionary[PatchSet, Pooling]" = field(default_factory=WeakKeyDictionary)
 
     @classmethod
     def load(cls, path: File) -> Self:
@@ -106,6 +109,12 @@ class Model(Saved):
         if device not in self._cleaners:
             self._cleaners[device] = Cleaner(self._record, device)
         return self._cleaners[device]
+
+    def _pooled(self, device: str, patches: "PatchSet", number: int) -> "Pooled":
+        """What the rest of a set says of the network. The set is judged only once."""
+        if patches not in self._poolings:
+            self._poolings[patches] = self._cleaner(device).pool(patches._native)
+        return self._poolings[patches].of_patch(number)
 
 
 def read_sky_for(path: File, field: str, model: Model | None) -> Sky:

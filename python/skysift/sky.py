@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,9 @@ from skysift import _core, arguments
 from skysift._core import InputError
 from skysift.arguments import flag, naming, number, numbers, text, whole, without_unit
 from skysift.geometry import File, Geometry, Json, Map, wcs_from_cards
+
+if TYPE_CHECKING:
+    from skysift.patches import PatchSet
 
 
 def beam_of(beam_arcmin: float | None, beam: ArrayLike | None) -> _core.Beam | None:
@@ -186,6 +189,8 @@ class Sky:
     and widths.
     """
 
+    _member: "tuple[PatchSet, int] | None" = None  # the set that a patch is from, and its number
+
     def __init__(
         self,
         channels: Sequence[Channel],
@@ -266,6 +271,10 @@ class Sky:
         self._geometries = geometries
         self._scalar = False  # whether the maps are a patch set's, already of the wanted field
         self._files: list[Path] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle stands alone, without the set that it came from."""
+        return self.__dict__ | {"_member": None}
 
     def _suited(self, options: Json) -> Json:
         """A method's options, with the field that these maps are separated as."""

@@ -255,6 +255,6 @@ def test_every_patch_set_layout_gives_numpys_ilc(skysift, tmp_path, form):
 def test_a_saved_solution_has_the_documented_layout(lab, maps):
     lab.fit(lab.sky(GRID, maps), "--domain", "global", "--textbook")
     with h5py.File(lab.weights) as file:
-        assert (file.attrs["skysift_format"], file.attrs["format_version"]) == ("weights", 2)
+        assert (file.attrs["skysift_format"], file.attrs["format_version"]) == ("weights", 3)
         assert set(file["0"].attrs) == {"header", "crc32"}
         np.testing.assert_array_equal(file["0/field0_band0"][0], lab.band_weights()[0])

@@ -64,8 +64,12 @@ class Runner:
         self.mock = _core.MockSky(
             sky._native, weights._record, data._native.beam, self.options["depth"], self.matched
         )
-        self.cleaner = None if model is None else model._cleaner("auto")
-        self.replay = _core.Replay(self.mock.weights) if model is None else None
+        # A network keeps the weights that it finds for the data, so either way this is linear.
+        self.linear = (
+            _core.Replay(self.mock.weights)
+            if model is None
+            else model._cleaner("auto").linearized(self.mock.weights, self.mock.data)
+        )
         self.fixed = None
         if isinstance(foregrounds, Sky):
             left = (
@@ -94,11 +98,7 @@ class Runner:
             self.about["noise_of_splits"] = self.bandpowers(noise, noise).tolist()
 
     def apply(self, sky: _core.Sky) -> list[Map]:
-        """A network keeps the weights that it finds for the data, so this is always linear."""
-        if self.cleaner is not None:
-            return self.cleaner(sky, False, self.mock.weights, self.mock.data)[0].maps
-        assert self.replay is not None
-        return self.replay.apply(sky).maps
+        return self.linear.apply(sky).maps
 
     def transform(self, flats: list[Map]) -> Any:
         planes = np.zeros((len(flats), *self.source.pixels.shape))

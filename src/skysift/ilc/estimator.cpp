@@ -52,6 +52,13 @@ Stack nearly_pure(Stack stack) {
   return stack;
 }
 
+Plan trusted(Plan plan, double trust, const Pooled& pooled) {
+  if (!plan.options.prior) return plan;
+  plan.options.prior->trust = trust;
+  plan.options.prior->pooled = pooled;
+  return plan;
+}
+
 }  // namespace
 
 Estimator::Estimator(Sky sky, IlcOptions options, const Sky* simulation, Purify purify) {
@@ -120,7 +127,7 @@ void Estimator::add_sources() {
   if (std::exchange(sought_sources_, true) || !terms_.empty()) return;
   std::vector<Modes> templates;
   solution_.sources = find_sources(sky_->sky(), sky_->stack(), sky_->plan(), templates);
-  if (solution_.sources) sky_->add_sources(std::move(templates), solution_.sources->scale);
+  if (solution_.sources) sky_->add_templates(std::move(templates), solution_.sources->scale);
 }
 
 Fit Estimator::fit_field(const Plan& plan, int field) {
@@ -154,7 +161,7 @@ std::vector<BandWeights> Estimator::fit_without(const Deprojection& tracer) {
   std::vector<BandWeights> weights = fit_field(sky_->plan(), sky_->wanted()).weights;
   if (!guarded) return weights;
   // Saved weights will meet the network's channel again, and must give it nothing.
-  sky_->add_network(Modes(stack.basis->size()), {}, Vector::Zero(sky_->plan().channels));
+  sky_->add_network(Modes(stack.basis->size()), {});
   for (BandWeights& band : weights) {
     band.weights.conservativeResizeLike(Matrix::Zero(stack.size(), band.weights.cols()));
     band.mean.conservativeResizeLike(Vector::Zero(stack.size()));
@@ -162,10 +169,14 @@ std::vector<BandWeights> Estimator::fit_without(const Deprojection& tracer) {
   return weights;
 }
 
-Solution Estimator::fit(double trust) {
+Trial Estimator::trial(Index patch, double trust) const {
+  const Plan& plan = sky_->plan();
+  return {patch, trusted(plan, trust, {}), {band_samples(sky_->stack(), plan.windows), {}}};
+}
+
+Solution Estimator::fit(double trust, const Pooled& pooled) {
   add_sources();
-  Plan plan = sky_->plan();
-  if (plan.options.prior) plan.options.prior->trust = trust;
+  const Plan plan = trusted(sky_->plan(), trust, pooled);
   solution_.fields.resize(sky_->stacks().size());
   std::optional<Tracing> tracing;
   for (const int field : sky_->fields()) {

@@ -4,6 +4,7 @@
 
 #include "skysift/linear/prepared_sky.h"
 #include "skysift/methods/fit.h"
+#include "skysift/methods/pooling.h"
 
 namespace skysift {
 
@@ -29,7 +30,10 @@ class Estimator {
   std::unique_ptr<PreparedSky> take_noise() { return std::move(noise_); }
 
   /// `trust` scales the odds that a network and its prior are right about this sky.
-  Solution fit(double trust = 1);
+  Solution fit(double trust = 1, const Pooled& pooled = {});
+
+  /// This sky's evidence on them, to be pooled with that of the other patches of its set.
+  Trial trial(Index patch, double trust) const;
 
  private:
   std::unique_ptr<PreparedSky> prepare_other(Sky sky);

@@ -92,6 +92,7 @@ std::vector<Record> map_patch(const Batch& batch, const PatchSet& set, Index i) 
 
 void map_patches(Batch& batch, const Task& task) {
   const auto set = open_patch_set(task.input, false);
+  if (batch.method.preview && batch.files.weights.empty()) batch.method.preview(*set);
   std::optional<PatchWriter> maps;
   std::optional<RecordWriter> weights;
   if (team::rank() == 0) {

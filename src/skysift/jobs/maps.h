@@ -33,6 +33,9 @@ struct MapMethod {
   std::function<Estimate(Sky sky, PatchNumber patch, const Record* saved, Record* fitted)> separate;
 
   Reading reading = Reading::kField;
+
+  /// Optional: is shown each set before weights are fitted to its patches.
+  std::function<void(const PatchSet& set)> preview = {};
 };
 
 /// Runs a method from files to files, shared among threads and processes.

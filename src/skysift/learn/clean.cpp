@@ -4,7 +4,7 @@
 #include "skysift/ilc/estimator.h"
 #include "skysift/learn/recipes/recipe.h"
 #include "skysift/learn/sky_tiles.h"
-#include "skysift/spectral/spectral_fit.h"
+#include "skysift/spectral/spectra.h"
 
 namespace skysift {
 namespace {
@@ -105,9 +105,13 @@ NetworkPass run_network(const Model& model, const Predictor& predictor, const Sk
 
 /// Scales the odds that a network is right about a sky. Training skies lie at a distance of about
 /// 1, and rarely beyond 2.
-double trust_in(const NetworkPass& pass) {
+double trust_in(const Model& model, const NetworkPass& pass) {
+  // A few channels cannot tell unfamiliar polarized dust from familiar, so the distance misses it.
+  // There the data must earn the network its place: those of a large sky do, or of a whole set.
+  constexpr double kUnproven = 2e-3;
+  const double start = model.polarized && !model.follows_ilc() ? kUnproven : 1;
   const double distance = pass.findings.at("distance_from_training");
-  return std::exp(-4 * std::clamp(square(distance) - 4, 0.0, 100.0));
+  return start * std::exp(-4 * std::clamp(square(distance) - 4, 0.0, 100.0));
 }
 
 void require_whole_channels(const PreparedSky& prepared) {
@@ -139,19 +143,27 @@ class ExaminedSky {
     if (!options.deproject.empty()) require_whole_channels(prepared());
     if (data != nullptr) {
       spectra = data->spectra;
-    } else if (saved != nullptr ? saved->header.value("spectral_fit", false)
-                                : model.follows_ilc() && SpectralFit::suits(prepared())) {
-      spectra = std::make_shared<SpectralFit>(prepared());
+    } else if (saved != nullptr) {
+      spectra = Spectra(prepared(), saved->header);
+    } else if (recipe_of(model).guarded()) {
+      spectra = Spectra(prepared(), model.follows_ilc());
     }
-    if (spectra) spectra->subtract_from(prepared());
+    spectra.subtract_from(prepared());
     tiles.emplace(model, prepared(), rest);
   }
 
   PreparedSky& prepared() { return estimator ? estimator->sky() : *replayed_; }
 
+  /// Adds the candidates that the guard chooses among: any templates, and then the network.
+  void offer(const Model& model, const NetworkPass& pass) {
+    if (estimator) estimator->add_sources();
+    spectra.offer_to(prepared());
+    recipe_of(model).offer(prepared(), model, pass.correction, pass.tiled);
+  }
+
   std::optional<Solution> solution;
   std::optional<Estimator> estimator;  ///< unless the solution was saved
-  std::shared_ptr<const SpectralFit> spectra;
+  Spectra spectra;
   std::optional<SkyTiles> tiles;
 
  private:
@@ -160,7 +172,7 @@ class ExaminedSky {
 
 /// Runs the network, fits whatever was not `saved`, and applies it all.
 Cleaning finish(const Model& model, const Predictor& predictor, ExaminedSky& sky,
-                const Record* saved, const ExaminedSky* data) {
+                const Record* saved, const ExaminedSky* data, const Pooled& pooled = {}) {
   const RecipeSteps& recipe = recipe_of(model);
   const bool guarded = recipe.guarded();
   PreparedSky& prepared = sky.prepared();
@@ -172,20 +184,19 @@ Cleaning finish(const Model& model, const Predictor& predictor, ExaminedSky& sky
   NetworkPass pass = run_network(model, predictor, *sky.tiles,
                                  data != nullptr ? &*data->tiles : nullptr, saved, weights);
   if (guarded) {
-    if (sky.estimator) sky.estimator->add_sources();
-    recipe.offer(prepared, model, pass.correction, pass.tiled);
-    if (sky.estimator) sky.solution = sky.estimator->fit(trust_in(pass));
+    sky.offer(model, pass);
+    if (sky.estimator) sky.solution = sky.estimator->fit(trust_in(model, pass), pooled);
   }
   Estimate estimate = prepared.apply(*sky.solution);
   const Map& correction = estimate.extras["correction"] =
       prepared.publish(std::move(pass.correction));
   recipe.correct(estimate.maps[0], correction);
   estimate.findings.update(pass.findings);
-  if (sky.spectra) estimate.findings["spectral_scatter"] = sky.spectra->findings();
+  estimate.findings.update(sky.spectra.findings());
 
   Record record = sky.solution->to_record();
   record.header["model"] = model.training.at("id");
-  record.header["spectral_fit"] = sky.spectra != nullptr;
+  record.header.update(sky.spectra.choices());
   record.put("tiles", pass.calibrations);
   return {std::move(estimate), std::move(record)};
 }
@@ -195,19 +206,55 @@ Cleaning finish(const Model& model, const Predictor& predictor, ExaminedSky& sky
 Cleaner::Cleaner(Model model, const std::string& device)
     : model_(std::move(model)), predictor_(model_, device) {}
 
-Cleaning Cleaner::operator()(Sky sky, bool scalar, const Record* saved, const Sky* data) const {
-  const bool linear = recipe_of(model_).guarded();
-  if (data != nullptr && (saved == nullptr || !linear))
+void Cleaner::check(const Record* saved, bool linearizing) const {
+  if (linearizing && (saved == nullptr || !recipe_of(model_).guarded()))
     refuse("linearizing needs saved weights and a model of the default recipe");
   if (saved != nullptr && saved->header.value("model", Json()) != model_.training.at("id"))
     refuse("the saved weights were not made by `clean` with this model");
+}
+
+std::function<Estimate(Sky)> Cleaner::linearized(Record saved, Sky data) const {
+  check(&saved, true);
+  auto at = std::make_shared<const ExaminedSky>(model_, std::move(data), false, &saved, nullptr);
+  return [this, at, saved = std::move(saved)](Sky sky) {
+    ExaminedSky one(model_, std::move(sky), false, &saved, at.get());
+    return finish(model_, predictor_, one, &saved, at.get()).estimate;
+  };
+}
+
+Pooling Cleaner::pool(const PatchSet& set) const {
+  constexpr Index kMostTried = 32;
+  const bool worthwhile = model_.options.prior && recipe_of(model_).guarded() && set.size() > 1;
+  std::vector<std::optional<Trial>> tried(worthwhile ? std::min(set.size(), kMostTried) : 0);
+  parallel_for(count(tried), [&](Index k) {
+    const Index patch = k * set.size() / count(tried);
+    try {
+      ExaminedSky sky(model_, set.patch(patch).sky, true, nullptr, nullptr);
+      const NetworkPass pass = run_network(model_, predictor_, *sky.tiles, nullptr, nullptr, {});
+      sky.offer(model_, pass);
+      tried[k] = sky.estimator->trial(patch, trust_in(model_, pass));
+    } catch (const InputError&) {
+      tried[k].reset();  // it is refused again, by its number, when its turn comes
+    }
+  });
+  std::vector<Trial> trials;
+  for (std::optional<Trial>& one : tried) {
+    if (one) trials.push_back(std::move(*one));
+  }
+  return Pooling(std::move(trials));
+}
+
+Cleaning Cleaner::operator()(Sky sky, bool scalar, const Record* saved, const Sky* data,
+                             const Pooled& pooled) const {
+  check(saved, data != nullptr);
+  const bool linear = recipe_of(model_).guarded();
   Splits splits(sky, linear_options(model_, sky, scalar).field,
                 linear ? Splits::Method::kLinear : Splits::Method::kNonlinear);
   std::optional<ExaminedSky> of_data;
   if (data != nullptr) of_data.emplace(model_, *data, scalar, saved, nullptr);
   const ExaminedSky* at = of_data ? &*of_data : nullptr;
   ExaminedSky whole(model_, std::move(sky), scalar, saved, at);
-  Cleaning result = finish(model_, predictor_, whole, saved, at);
+  Cleaning result = finish(model_, predictor_, whole, saved, at, pooled);
   if (linear && at == nullptr) at = &whole;
   result.estimate =
       splits.add_to(splits.applied(std::move(result.estimate), whole.prepared()), [&](Sky split) {

@@ -60,12 +60,25 @@ struct Deprojection {
   double strength = 1;  ///< the share to remove of what the ILC would otherwise let through
 };
 
+/// A change of the weights in every band.
+struct Shift {
+  Vector mean;
+  Matrix errors;  ///< a column for each independent error, of one sigma
+};
+
+/// What the other patches of a set say of a learnt prior. It is empty for a sky on its own.
+struct Pooled {
+  Vector odds;                ///< a factor for each of the prior's members
+  std::vector<Shift> shifts;  ///< that they want: with the network, and without it
+};
+
 /// A Gaussian prior on the weights in each of some bands, learnt from skies with known signal.
 struct WeightPrior {
   Vector ell;         ///< each band's centre
   Matrix mean;        ///< channels x bands
   Matrix covariance;  ///< of all the bands' weights, one band after another
   double trust = 1;   ///< scales its odds against the priors that were not learnt
+  Pooled pooled = {};
 
   void store(Record& record) const;
   static WeightPrior from_record(const Record& record);

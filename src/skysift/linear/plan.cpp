@@ -176,8 +176,8 @@ Split Plan::own_split() const {
 }
 
 Vector Plan::own_weights(const Vector& weights) const {
-  if (!guarded) return weights.head(channels);
-  return weights.head(channels) + weights.tail(1)[0] * network_weights;
+  if (!network_weights) return weights.head(channels);
+  return weights.head(channels) + weights.tail(1)[0] * *network_weights;
 }
 
 double Plan::work_below(int band) const {

@@ -38,7 +38,10 @@ struct Plan {
   int channels = 0;
   int source_templates = 0;
   bool guarded = false;
-  Vector network_weights;  ///< the linear weights that its estimate starts from
+  std::optional<Vector> network_weights;  ///< the linear ones that its estimate starts from
+
+  /// Whether the network offers only a correction, which holds no signal, and not a whole estimate.
+  bool bare_correction() const { return guarded && !network_weights; }
 
   int size() const { return count(windows); }
 

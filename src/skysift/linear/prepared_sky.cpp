@@ -56,8 +56,8 @@ void PreparedSky::adopt(const Solution& solution) {
 
 void PreparedSky::add_sources(const Solution& solution) {
   if (const auto& sources = solution.sources)
-    add_sources(sources->templates(stack(), sources->white_maps(stack(), plan_.windows)),
-                sources->scale);
+    add_templates(sources->templates(stack(), sources->white_maps(stack(), plan_.windows)),
+                  sources->scale);
 }
 
 void PreparedSky::build(const IlcOptions& options, Preparation& choices) {
@@ -95,8 +95,8 @@ void PreparedSky::replace_cut_modes(const std::array<std::optional<CutModes>, 2>
   }
 }
 
-void PreparedSky::add_sources(std::vector<Modes> templates, double scale) {
-  plan_.source_templates = count(templates);
+void PreparedSky::add_templates(std::vector<Modes> templates, double scale) {
+  plan_.source_templates += count(templates);
   for (Modes& modes : templates) {
     stacks_[wanted()].add(std::move(modes), 0);
     add_channel(plan_, 0, scale);
@@ -111,8 +111,8 @@ void PreparedSky::subtract(int field, const std::vector<Modes>& modes) {
   bands_.at(field).reset();
 }
 
-void PreparedSky::add_network(Modes modes, Pixels pixels, Vector weights) {
-  const double response = weights.isZero(0) ? 0 : 1;
+void PreparedSky::add_network(Modes modes, Pixels pixels, std::optional<Vector> weights) {
+  const double response = weights ? 1 : 0;
   plan_.network_weights = std::move(weights);
   stacks_[wanted()].add(std::move(modes), response, std::move(pixels));
   add_channel(plan_, response, 1);

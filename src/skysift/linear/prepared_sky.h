@@ -38,15 +38,17 @@ class PreparedSky {
   BandCache& bands(int field);
 
   void replace_cut_modes(const std::array<std::optional<CutModes>, 2>& by_field);
-  void add_sources(std::vector<Modes> templates, double scale);
+
+  /// Adds signal-free maps of the field as further channels, whose weights are about `scale`.
+  void add_templates(std::vector<Modes> templates, double scale);
 
   /// Subtracts signal-free modes from each of the sky's own channels.
   void subtract(int field, const std::vector<Modes>& modes);
 
   /// Adds a network's estimate of the field as the last channel, whose weight is the guard.
   /// `pixels` are needed if the stack has them. `weights` are its linear ones on the largest
-  /// scales; zeros mark a bare correction, which holds no signal.
-  void add_network(Modes modes, Pixels pixels, Vector weights);
+  /// scales. A bare correction has none, and holds no signal.
+  void add_network(Modes modes, Pixels pixels, std::optional<Vector> weights = {});
 
   /// Drops the channels that were added, and takes other deprojections.
   void replan(const IlcOptions& options);

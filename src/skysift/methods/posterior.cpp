@@ -55,9 +55,18 @@ Likelihood join_bands(const std::vector<Likelihood>& bands, Index coefficients) 
 }
 
 Prior::Prior(Vector mean, Matrix precision, double odds)
-    : mean_(std::move(mean)), precision_(std::move(precision)) {
+    : mean_(std::move(mean)), precision_(std::move(precision)), odds_(odds) {
   Matrix factor = precision_;
-  log_weight_ = factorise(factor) ? std::log(odds) + half_log_determinant(factor) : std::nan("");
+  log_norm_ = factorise(factor) ? half_log_determinant(factor) : std::nan("");
+}
+
+Likelihood likelihood_of_mean(const Prior& prior, const Likelihood& likelihood,
+                              const Matrix& design) {
+  const auto& [data, pull] = likelihood;
+  const Matrix passed = (prior.precision() + data).ldlt().solve(prior.precision() * design);
+  const Matrix precision = passed.transpose() * data * design;
+  return {(precision + precision.transpose()) / 2,
+          passed.transpose() * (pull - data * prior.mean())};
 }
 
 Posterior posterior(const std::vector<Prior>& priors, const Likelihood& likelihood,

@@ -34,13 +34,21 @@ class Prior {
 
   const Vector& mean() const { return mean_; }
   const Matrix& precision() const { return precision_; }
-  double log_weight() const { return log_weight_; }
+  double odds() const { return odds_; }
+  double log_weight() const { return std::log(odds_) + log_norm_; }
+
+  void scale_odds(double factor) { odds_ *= factor; }
 
  private:
   Vector mean_;
   Matrix precision_;
-  double log_weight_;
+  double odds_;
+  double log_norm_;
 };
+
+/// The likelihood of x, if the prior's mean were greater by `design` times x.
+Likelihood likelihood_of_mean(const Prior& prior, const Likelihood& likelihood,
+                              const Matrix& design);
 
 struct Posterior {
   Vector beta;    ///< the mean

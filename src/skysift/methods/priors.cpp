@@ -16,6 +16,10 @@ constexpr double kUnused = 1e-4;
 constexpr double kAmplitude = 0.9;
 constexpr double kAmplitudeRms = 0.4;
 
+/// How much the best weights differ between the patches of one set, as a share of their variance
+/// over the training skies.
+constexpr double kPatchVariance = 0.1;
+
 struct Gaussian {
   Vector mean;
   Matrix precision;
@@ -120,6 +124,17 @@ Gaussian trusting(const Gaussian& familiar, const PriorInputs& inputs, double do
   return {mean, precision};
 }
 
+/// Lets the coefficients of all bands move together, by each of these columns as one sigma.
+Gaussian loosened(Gaussian prior, const Matrix& errors, Index bands) {
+  Matrix in_band = Matrix::Zero(prior.mean.size() / bands, errors.cols());
+  in_band.topRows(errors.rows()) = errors;
+  const Matrix design = in_band.replicate(bands, 1);
+  const Matrix pull = prior.precision * design;
+  prior.precision -=
+      pull * (identity(errors.cols()) + design.transpose() * pull).ldlt().solve(pull.transpose());
+  return prior;
+}
+
 /// Also lets the estimate keep some of the brightest map, alike in all bands, as a network's does
 /// where that foreground's spectrum is not the one it learnt. The amount is as uncertain as the
 /// training skies' weight on the map.
@@ -127,10 +142,7 @@ Gaussian with_offset(Gaussian prior, const Gaussian& familiar, const PriorInputs
   const Index bands = inputs.ell.size();
   const Index p = inputs.shape.rows();
   const double variance = familiar.variance(Eigen::seqN(p - 1, bands, p)).minCoeff();
-  const auto brightest = Eigen::seqN(p - 1, bands, prior.mean.size() / bands);
-  const Vector pull = prior.precision(Eigen::placeholders::all, brightest).rowwise().sum();
-  prior.precision -= pull * pull.transpose() / (1 / variance + pull(brightest).sum());
-  return prior;
+  return loosened(std::move(prior), std::sqrt(variance) * Vector::Unit(p, p - 1), bands);
 }
 
 /// How far, from 0 to 1, the data test a model. Each signal-free map that the foregrounds leave to
@@ -162,8 +174,8 @@ double odds_of_galaxy(const PriorInputs& inputs, const SkyModel* model) {
 /// The best weights leave a residual that is uncorrelated with every signal-free map. So whatever
 /// linear estimate the network started from, only the rest of its correction can improve on them,
 /// and by no more than that residual.
-Prior with_network(const Prior& linear, const PriorInputs& inputs, const SkyModel& model,
-                   double odds) {
+Prior with_network(const Prior& linear, const PriorInputs& inputs, const SkyModel& model) {
+  constexpr double kOdds = 3;             // against the linear prior
   constexpr double kMostPredicted = 0.3;  // of the residual, most of which is noise
   const Index bands = inputs.ell.size();
   const Index all = inputs.covariances[0].rows();
@@ -187,19 +199,66 @@ Prior with_network(const Prior& linear, const PriorInputs& inputs, const SkyMode
   mean(amplitudes) = expected;
   precision(amplitudes, amplitudes) =
       per_rms.asDiagonal() * drifting_amount(inputs.ell, 0.7) * per_rms.asDiagonal();
-  return {mean, shear.transpose() * precision * shear, odds};
+  return {mean, shear.transpose() * precision * shear, kOdds * linear.odds()};
 }
 
 /// Adds a member to a mixture, and beside it one that also takes any bare correction.
 void add_member(std::vector<Prior>& priors, Prior linear, const PriorInputs& inputs,
-                const SkyModel* model, double odds) {
-  constexpr double kOddsOfNetwork = 3;
+                const SkyModel* model) {
   if (inputs.bare_correction && model != nullptr)
-    priors.push_back(with_network(linear, inputs, *model, kOddsOfNetwork * odds));
+    priors.push_back(with_network(linear, inputs, *model));
   priors.push_back(std::move(linear));
 }
 
+/// The two members that trust a network: one that is sure of it, and one that is wary.
+std::array<Gaussian, 2> trusting_members(const Gaussian& familiar, const PriorInputs& inputs) {
+  Gaussian wary = trusting(familiar, inputs, 3e-3);
+  if (inputs.one_field) wary = with_offset(std::move(wary), familiar, inputs);
+  return {trusting(familiar, inputs, 3e-4), std::move(wary)};
+}
+
+/// A prior with its variance multiplied by `factor`.
+Gaussian widened(const Gaussian& prior, double factor) {
+  return {prior.mean, prior.precision / factor};
+}
+
+Prior without_network(const Gaussian& linear, const PriorInputs& inputs, double odds) {
+  return extended(linear, inputs, {kSourceRms, 0, kUnused}, odds);
+}
+
+/// Members about the weights that the other patches of a set want.
+void add_shifted_members(std::vector<Prior>& priors, const Gaussian& familiar,
+                         const PriorInputs& inputs) {
+  const Index bands = inputs.ell.size();
+  const Matrix to_beta = coefficients_in(inputs.split);
+  const double trust = inputs.learnt->trust;
+  const auto moved = [&](const Shift& shift) {
+    Gaussian result = familiar;
+    result.mean += (to_beta * shift.mean).replicate(bands, 1);
+    return result;
+  };
+  const Shift& with = inputs.learnt->pooled.shifts.at(0);
+  for (const Gaussian& member : trusting_members(moved(with), inputs)) {
+    const Gaussian loose = loosened(member, to_beta * with.errors, bands);
+    priors.emplace_back(loose.mean, loose.precision, trust * 200);
+  }
+  const Shift& without = inputs.learnt->pooled.shifts.at(1);
+  for (const double variance : {kPatchVariance / 30, kPatchVariance}) {
+    const Gaussian loose =
+        loosened(widened(moved(without), variance), to_beta * without.errors, bands);
+    priors.push_back(without_network(loose, inputs, trust * 200));
+  }
+}
+
 }  // namespace
+
+std::vector<Prior> shiftable_priors(const PriorInputs& inputs) {
+  if (inputs.learnt == nullptr || !inputs.guarded || inputs.bare_correction) return {};
+  const Gaussian familiar = in_bands(*inputs.learnt, inputs);
+  const Gaussian wary = trusting_members(familiar, inputs)[1];
+  return {{wary.mean, wary.precision},
+          without_network(widened(familiar, kPatchVariance), inputs, 1)};
+}
 
 std::vector<Prior> learnt_priors(const PriorInputs& inputs, const SkyModel* model) {
   if (inputs.learnt == nullptr) return {};
@@ -207,27 +266,22 @@ std::vector<Prior> learnt_priors(const PriorInputs& inputs, const SkyModel* mode
   const Gaussian familiar = in_bands(*inputs.learnt, inputs);
   const double trust = inputs.learnt->trust;
   const auto add = [&](double variance, const Added& added, double odds) {
-    priors.push_back(
-        extended({familiar.mean, familiar.precision / variance}, inputs, added, trust * odds));
+    priors.push_back(extended(widened(familiar, variance), inputs, added, trust * odds));
   };
   if (inputs.bare_correction) {
-    for (const auto& [variance, odds] : {std::pair(1.0, 100 * trust), {10.0, 3 * trust}}) {
-      const Gaussian linear = {familiar.mean, familiar.precision / variance};
-      add_member(priors, extended(linear, inputs, {kSourceRms, 0, kUnused}, odds), inputs, model,
-                 odds);
-    }
+    add_member(priors, without_network(familiar, inputs, 100 * trust), inputs, model);
+    add_member(priors, without_network(widened(familiar, 10), inputs, 3 * trust), inputs, model);
     return priors;
   }
   if (inputs.guarded) {
-    const Gaussian sure = trusting(familiar, inputs, 3e-4);
-    Gaussian wary = trusting(familiar, inputs, 3e-3);
-    if (inputs.one_field) wary = with_offset(std::move(wary), familiar, inputs);
+    const auto [sure, wary] = trusting_members(familiar, inputs);
     priors.emplace_back(sure.mean, sure.precision, trust * 1000);
     priors.emplace_back(wary.mean, wary.precision, trust * 200);
     add(0.5, {0.1, 1, 0.1}, 10);
   }
   add(1, {kSourceRms, 0.5, 0.5}, inputs.guarded ? 3 : 100);
   add(10, {kSourceRms, 0.5, 0.5}, 3);
+  if (!inputs.learnt->pooled.shifts.empty()) add_shifted_members(priors, familiar, inputs);
   return priors;
 }
 
@@ -241,12 +295,12 @@ std::vector<Prior> general_priors(const PriorInputs& inputs, const SkyModel* mod
   if (inputs.galaxy) {
     const double odds = odds_of_galaxy(inputs, model);
     add_member(priors, extended(in_bands(*inputs.galaxy, inputs), inputs, {0.01, 0, kUnused}, odds),
-               inputs, model, odds);
+               inputs, model);
   }
   for (const double rate : {1.0, 3e-2, 1e-3, 3e-5}) {
     add_member(priors,
                extended(drifting(inputs, centre, rate), inputs, {kSourceRms, 0, kUnused}, 1),
-               inputs, model, 1);
+               inputs, model);
     if (inputs.ell.size() == 1) break;
   }
   return priors;
@@ -297,7 +351,7 @@ std::vector<Prior> model_priors(const PriorInputs& inputs, const SkyModel& model
       if (const double most = 10 * rest * model[j].residual_with_sources; most > 0)
         precision.block(first, first, k, k) += inputs.covariances[j].block(p, p, k, k) / most;
     }
-    add_member(priors, {all_means, precision, odds}, inputs, &model, odds);
+    add_member(priors, {all_means, precision, odds}, inputs, &model);
   }
   return priors;
 }

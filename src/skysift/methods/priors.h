@@ -45,6 +45,9 @@ std::vector<Prior> general_priors(const PriorInputs& inputs, const SkyModel* mod
 /// taken only with a `model`, which says how large it may be.
 std::vector<Prior> learnt_priors(const PriorInputs& inputs, const SkyModel* model);
 
+/// The members whose means a set's patches may shift together, in the order of Pooled::shifts.
+std::vector<Prior> shiftable_priors(const PriorInputs& inputs);
+
 /// The members that a model of the sky adds: the weights are its own, within wider and wider
 /// errors.
 std::vector<Prior> model_priors(const PriorInputs& inputs, const SkyModel& model);

@@ -5,7 +5,6 @@
 
 #include "skysift/core/log.h"
 #include "skysift/methods/galaxy.h"
-#include "skysift/methods/priors.h"
 
 namespace skysift {
 namespace {
@@ -64,6 +63,17 @@ Matrix calibration_leak(const Plan& plan, int band, Matrix free, const Sample& s
   return free.transpose() * plan.response_error.col(band).asDiagonal();
 }
 
+/// The first `learnt` of a mixture's members are on trial.
+Verdict verdict_on(const std::vector<Prior>& priors, const Vector& shares, Index learnt) {
+  Verdict verdict{Vector::Zero(learnt + 1), Vector::Zero(learnt + 1)};
+  for (Index k = 0; k < count(priors); ++k) {
+    verdict.before[std::min(k, learnt)] += priors[k].odds();
+    verdict.after[std::min(k, learnt)] += shares[k];
+  }
+  verdict.before /= verdict.before.sum();
+  return verdict;
+}
+
 }  // namespace
 
 Sample mended(const Plan& plan, Sample sample) {
@@ -101,7 +111,7 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole, const
                      plan.guarded,
                      {}};
   inputs.one_field = !is_local(plan.options.domain);
-  inputs.bare_correction = plan.guarded && plan.network_weights.isZero(0);
+  inputs.bare_correction = plan.bare_correction();
   const Matrix prior_weights = plan.guarded && !inputs.bare_correction
                                    ? mean_weights(*inputs.learnt, plan.ell)
                                    : Matrix::Zero(plan.channels, plan.size());
@@ -156,12 +166,15 @@ Regression::Regression(const Plan& plan, const std::vector<Sample>& whole, const
   }
   const SkyModel* usual = models_.empty() ? nullptr : &models_[kUsualOutlook];
   std::vector<Prior> learnt = learnt_priors(inputs, usual);
+  for (int k = 0; k < count(learnt) && k < inputs.learnt->pooled.odds.size(); ++k)
+    learnt[k].scale_odds(inputs.learnt->pooled.odds[k]);
   std::vector<Prior> modelled;
   for (int j = 0; j < plan.size() && !models_.empty(); ++j)
     inputs.covariances[j] = splits_[j].free.transpose() * data->sky[j].covariance * splits_[j].free;
   for (const SkyModel& model : models_)
     std::ranges::move(model_priors(inputs, model), std::back_inserter(modelled));
   choose_priors(std::move(learnt), modelled, general_priors(inputs, usual));
+  inputs_ = std::move(inputs);
 }
 
 void Regression::choose_priors(std::vector<Prior> learnt, const std::vector<Prior>& modelled,
@@ -173,6 +186,7 @@ void Regression::choose_priors(std::vector<Prior> learnt, const std::vector<Prio
   all.insert(all.end(), general.begin(), general.end());
   lenient_ = familiar == 0 && !models_.empty();
   const Vector shares = posterior(all, joint_likelihood(whole_, true)).shares;
+  if (familiar > 0) verdict_ = verdict_on(all, shares, familiar);
   if (familiar > 0 && shares.head(familiar).sum() < kRuledOut) {
     // A rejected network must not blur the choice among the others, however large its correction.
     judging_floor_ = 0;
@@ -185,6 +199,23 @@ void Regression::choose_priors(std::vector<Prior> learnt, const std::vector<Prio
   const Vector of_models = shares.segment(familiar, count(modelled));
   of_models.reshaped(Eigen::AutoSize, count(models_)).colwise().sum().maxCoeff(&best_model_);
   model_share_ = of_models.sum();
+}
+
+std::vector<Likelihood> Regression::shift_likelihoods(const Matrix& free) const {
+  // An error of calibration moves the best coefficients just as a shift would.
+  const Index p = splits_[0].free.cols();
+  Matrix design = Matrix::Zero(p * plan_.size(), free.cols() + plan_.channels);
+  for (int j = 0; j < plan_.size() && !priors_.empty(); ++j) {
+    Matrix covariance = inputs_.covariances[j];
+    covariance.diagonal() *= 1 + 1e-9;
+    design.block(j * p, 0, to_beta_.rows(), free.cols()) = to_beta_ * free;
+    design.block(j * p, free.cols(), p, plan_.channels) =
+        covariance.ldlt().solve(variance_[j] * leaks_[j].leftCols(plan_.channels));
+  }
+  std::vector<Likelihood> likelihoods;
+  for (const Prior& prior : shiftable_priors(inputs_))
+    likelihoods.push_back(likelihood_of_mean(prior, joint_likelihood(whole_, true), design));
+  return likelihoods;
 }
 
 Matrix Regression::shape(int band, const Sample& sample) const {

@@ -2,8 +2,16 @@
 
 #include "skysift/methods/model.h"
 #include "skysift/methods/posterior.h"
+#include "skysift/methods/priors.h"
 
 namespace skysift {
+
+/// The probabilities of a learnt prior's members, and last of all the other priors together, before
+/// and after one sky's data.
+struct Verdict {
+  Vector before;
+  Vector after;
+};
 
 /// The ILC of a plan as one Bayesian regression over all bands: of the reference on the
 /// signal-free maps.
@@ -42,6 +50,13 @@ class Regression {
   const SkyModel* best_model() const { return models_.empty() ? nullptr : &models_[best_model_]; }
   double model_share() const { return model_share_; }
 
+  /// What the whole data say of a learnt prior; empty if there is none to judge.
+  const Verdict& verdict() const { return verdict_; }
+
+  /// For each of the priors that may be shifted, what the whole data say of the amounts of `free`
+  /// (channels x shifts) to add to its weights, and after those of each channel's calibration.
+  std::vector<Likelihood> shift_likelihoods(const Matrix& free) const;
+
  private:
   void choose_priors(std::vector<Prior> learnt, const std::vector<Prior>& modelled,
                      const std::vector<Prior>& general);
@@ -56,10 +71,12 @@ class Regression {
   std::vector<Matrix> leaks_;  // by band: the signal-free maps' responses to each error
   Vector variance_;            // of the signal and residual in each band
   Matrix to_beta_;
+  PriorInputs inputs_;
   std::vector<Prior> priors_;
   std::vector<SkyModel> models_;
   Index best_model_ = 0;
   double model_share_ = 0;
+  Verdict verdict_;
 
   // A band that holds neither signal nor much error is measured very well, and matters little. This
   // variance is added to every band when the guard judges a network, so that such bands do not.

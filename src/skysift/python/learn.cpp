@@ -20,7 +20,14 @@ NB_MODULE(_learn, module) {
             .to_record();
       },
       WithoutGil());
+  using Linear = std::function<Estimate(Sky)>;
+  nb::class_<Linear>(module, "Linearized")
+      .def("apply", [](const Linear& self, const Sky& sky) { return self(sky); }, WithoutGil());
+  nb::class_<Pooled>(module, "Pooled").def(nb::init<>());
+  nb::class_<Pooling>(module, "Pooling").def("of_patch", &Pooling::of_patch);
   nb::class_<Cleaner>(module, "Cleaner")
+      .def("pool", &Cleaner::pool, WithoutGil())
+      .def("linearized", &Cleaner::linearized, nb::keep_alive<0, 1>(), WithoutGil())
       .def(
           "__init__",
           [](Cleaner* self, const Record& model, const std::string& device) {
@@ -29,10 +36,11 @@ NB_MODULE(_learn, module) {
           WithoutGil())
       .def(
           "__call__",
-          [](const Cleaner& self, const Sky& sky, bool scalar, const Record* saved,
-             const Sky* data) {
-            Cleaning result = self(sky, scalar, saved, data);
+          [](const Cleaner& self, const Sky& sky, bool scalar, const Record* saved, const Sky* data,
+             const Pooled* pooled) {
+            Cleaning result =
+                self(sky, scalar, saved, data, pooled == nullptr ? Pooled() : *pooled);
             return std::pair(std::move(result.estimate), std::move(result.solution));
           },
-          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), WithoutGil());
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), WithoutGil());
 }

@@ -3,10 +3,8 @@
 #include "skysift/physics/emission.h"
 
 namespace skysift {
-namespace {
 
-/// Each channel's response to an emitter whose parameters differ from the usual ones by `change`.
-Vector spectrum_at(const Plan& plan, int emitter, const Eigen::Vector3d& change) {
+Vector emitter_spectrum(const Plan& plan, int emitter, const Eigen::Vector3d& change) {
   const double beta = 1.55 + 0.04 * change[0];
   const double kelvin = 20 * std::exp(0.1 * change[1]);
   const double index = -3 + 0.06 * change[2];
@@ -19,15 +17,13 @@ Vector spectrum_at(const Plan& plan, int emitter, const Eigen::Vector3d& change)
   return spectrum;
 }
 
-}  // namespace
-
 MomentExpansion::MomentExpansion(const Plan& plan, const Matrix& pivots,
                                  const Eigen::Matrix3d& axes)
     : spectra(plan.channels, kEmitters),
       first(plan.channels, kParameters),
       second(plan.channels, kPairs.size()) {
   const auto at = [&](int emitter, const Eigen::Vector3d& change) -> Vector {
-    const Vector spectrum = spectrum_at(plan, emitter, change);
+    const Vector spectrum = emitter_spectrum(plan, emitter, change);
     return spectrum / (pivots.size() == 0 ? spectrum.norm() : pivots.col(emitter).dot(spectrum));
   };
   // Differences over one rms fit the range that matters better than derivatives would.

@@ -12,6 +12,10 @@ inline constexpr std::array<int, kParameters> kEmitterOf = {0, 0, 1};
 /// The pairs of parameters that belong to one emitter.
 inline constexpr std::array<std::array<int, 2>, 4> kPairs = {{{0, 0}, {0, 1}, {1, 1}, {2, 2}}};
 
+/// Each channel's response to an emitter whose parameters differ from the usual ones by `change`,
+/// in units of their usual scatter over the sky.
+Vector emitter_spectrum(const Plan& plan, int emitter, const Eigen::Vector3d& change);
+
 /// The spectra of dust and synchrotron as Taylor series in their parameters (Chluba et al. 2017).
 /// Parameters are counted in units of their usual scatter over the sky. Each matrix has a row for
 /// each channel, in uK_CMB.

@@ -4,21 +4,11 @@
 
 #include "skysift/core/log.h"
 #include "skysift/core/statistics.h"
-#include "skysift/grid/binning.h"
 #include "skysift/methods/model.h"
-#include "skysift/sky/purify.h"
+#include "skysift/spectral/stokes_channels.h"
 
 namespace skysift {
 namespace {
-
-/// Beyond this, the Galaxy is too faint for its spectrum to matter beside lensing.
-constexpr int kFitLmax = 256;
-
-int fit_lmax(const Stack& stack) {
-  int lmax = std::min(kFitLmax, stack.basis->lmax);
-  while (lmax > 2 && stack.beam[lmax] < 0.02) --lmax;
-  return lmax;
-}
 
 /// The bands whose centres the fit reaches.
 int bands_within(const Plan& plan, int lmax) {
@@ -67,45 +57,32 @@ MomentExpansion suited_expansion(const Plan& plan, const Matrix& filter, const M
   return MomentExpansion(plan, pivots, axes);
 }
 
-Eigen::ArrayXf laid_on_grid(const Stack& stack, const Map& layer, const Grid& grid) {
-  Map whole = layer;
-  whole.resize(stack.grid->size(), 1);
-  return array(MapView(regrid_mask(*stack.grid, whole, grid, 0)));
-}
-
 }  // namespace
 
 bool SpectralFit::suits(const PreparedSky& sky) {
   constexpr int kLeastBands = 2;
-  const Plan& plan = sky.plan();
-  if (sky.stacks().size() != 2 || !plan.options.deproject.empty() ||
-      plan.options.target.name() != "cmb" || !has_bands(plan.options.domain)) {
-    return false;
-  }
-  int channels = 0;
-  for (int i = 0; i < plan.channels; ++i) channels += plan.bandpasses[i] && plan.scale(i, 0) > 0;
-  return channels > 1 + kEmitters && bands_within(plan, fit_lmax(sky.stack())) >= kLeastBands;
+  return fittable_channels(sky) > 1 + kEmitters &&
+         bands_within(sky.plan(), fit_lmax(sky.stack())) >= kLeastBands;
 }
 
-SpectralFit::SpectralFit(const PreparedSky& sky) {
+SpectralFit::SpectralFit(const PreparedSky& sky, Filters filters)
+    : filters_(filters), space_(fit_space(sky.stack())) {
   constexpr int kRounds = 1;
   const Stack& stack = sky.stack();
-  const int lmax = fit_lmax(stack);
-  space_.grid = stack.grid->coarsened(lmax);
-  space_.basis = space_.grid->basis(lmax);
+  const int lmax = space_.basis->lmax;
   const Fields inside = space_.smoothed(laid_on_grid(stack, stack.observed, *space_.grid).matrix(),
                                         12.0 / lmax, *space_.grid);
   seen_ = (2 * inside.array() - 1).max(0).min(1).square().square();
   weight_ = seen_ * laid_on_grid(stack, stack.weight, *space_.grid);
 
-  const Fields channels = signal_free(sky);
+  const Fields channels = signal_free_channels(sky, space_);
   Fields varying = Fields::Zero(channels.rows(), channels.cols());
   Progress progress("fitting the spectra");
   // Each round weighs the data by what the one before left unexplained.
   for (int round = 0; round <= kRounds; ++round) {
     progress.update(round / (kRounds + 1.0));
     const Fields rest = channels - varying;
-    choose_filters(sky, rest);
+    if (round == 0 || filters == Filters::kEachRound) choose_filters(sky, rest);
     weigh_pixels(space_.mix(to_data_, rest));
     const Fields data = space_.mix(to_data_, channels - second_moments(channels));
     filter_.emplace(space_, space_.mix(to_amplitudes_, rest), response_, weight_);
@@ -114,21 +91,6 @@ SpectralFit::SpectralFit(const PreparedSky& sky) {
     parameters_ = filter_->parameters(data);
     varying = space_.mix(from_first_, filter_->moments(parameters_)) + second_moments(channels);
   }
-}
-
-/// The modes of each channel less the reference map. All else in this file sees only these.
-Fields SpectralFit::signal_free(const PreparedSky& sky) const {
-  const Stack& stack = sky.stack();
-  const int n = sky.plan().channels;
-  const Matrix weights = Matrix::Identity(n, n) -
-                         sky.plan().own_split().reference * stack.response.head(n).transpose();
-  std::vector<Modes> modes;
-  for (int i = 0; i < n; ++i) {
-    for (const Stack& field : sky.stacks()) modes.push_back(field.combine(weights.col(i)));
-  }
-  const Window kept = all_pass(space_.basis->lmax);
-  return space_.modes(
-      Spin::kTwo, as_fields(space_.grid->synthesise(Spin::kTwo, views(modes), *stack.basis, kept)));
 }
 
 /// Of one mode, E and B alike, where the weight is 1.
@@ -217,17 +179,17 @@ void SpectralFit::choose_filters(const PreparedSky& sky, const Fields& channels)
   }
 }
 
-/// Places that are far noisier than the rest count for less, as do those that the model cannot
-/// describe.
+/// Noisy places count for less, as do those that the model cannot describe.
 void SpectralFit::weigh_pixels(const Fields& unexplained) {
-  constexpr double kWidth = 20;    // over lmax, which takes in some hundred modes
-  constexpr float kTolerated = 3;  // times the typical variance
+  constexpr double kWidth = 20;  // over lmax, which takes in some hundred modes
+  // Times the typical variance, below which all places count alike.
+  const float tolerated = filters_ == Filters::kOnce ? 0.5F : 3;
   Fields sums(seen_.size(), 2);
   sums << space_.maps(Spin::kTwo, unexplained).rowwise().squaredNorm().array() * seen_, seen_;
   sums = space_.smoothed(sums, kWidth / space_.basis->lmax, *space_.grid);
   const Eigen::ArrayXf variance = sums.col(0).array().abs() / sums.col(1).array().max(1e-3F);
   const float typical = weight_.sum() / (weight_ / variance.max(1e-30F)).sum();
-  weight_ = seen_ * typical / variance.max(kTolerated * typical + 1e-30F);
+  weight_ = seen_ * typical / variance.max(tolerated * typical + 1e-30F);
 }
 
 Fields SpectralFit::second_moments(const Fields& channels) const {
@@ -244,21 +206,12 @@ Fields SpectralFit::second_moments(const Fields& channels) const {
 }
 
 void SpectralFit::subtract_from(PreparedSky& sky) const {
-  const Stack& stack = sky.stack();
-  const Fields channels = signal_free(sky);
+  const Fields channels = signal_free_channels(sky, space_);
   const Fields second = second_moments(channels);
   const Fields parameters = filter_->parameters(space_.mix(to_data_, channels - second));
-  Fields stokes =
-      space_.maps(Spin::kTwo, second + space_.mix(from_first_, filter_->moments(parameters)));
-  stokes.array().colwise() *= laid_on_grid(stack, stack.observed, *space_.grid);
-  std::vector<Modes> modes = as_columns(
-      Space{space_.grid, stack.basis}.modes(Spin::kTwo, stokes, all_pass(space_.basis->lmax)));
-  for (const int field : {0, 1}) {
-    std::vector<Modes> own;
-    for (int i = field; i < count(modes); i += 2) own.push_back(std::move(modes[i]));
-    if (field == 1 && sky.wanted() == 1 && !stack.observed.empty()) purify(stack, own);
-    sky.subtract(field, own);
-  }
+  const Fields varying = second + space_.mix(from_first_, filter_->moments(parameters));
+  const auto modes = as_stack_modes(sky, space_, space_.maps(Spin::kTwo, varying));
+  for (const int field : {0, 1}) sky.subtract(field, modes.at(field));
 }
 
 Json SpectralFit::findings() const {

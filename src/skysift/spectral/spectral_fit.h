@@ -15,7 +15,13 @@ class SpectralFit {
   /// Whether a sky has Q and U in enough channels, and nothing deprojected that a fit could undo.
   static bool suits(const PreparedSky& sky);
 
-  explicit SpectralFit(const PreparedSky& sky);
+  /// When the filters between the channels are chosen. Choosing them again from what a round has
+  /// left overfits, and is only for weights that were saved with that.
+  enum class Filters { kOnce, kEachRound };
+
+  explicit SpectralFit(const PreparedSky& sky, Filters filters = Filters::kOnce);
+
+  Filters filters() const { return filters_; }
 
   /// Takes what varying spectra add out of a sky's channels: this sky, or another prepared alike.
   /// That is linear in the sky and signal-free, so a split's map keeps only its own noise.
@@ -25,13 +31,13 @@ class SpectralFit {
   Json findings() const;
 
  private:
-  Fields signal_free(const PreparedSky& sky) const;
   std::vector<Sample> band_covariances(const Plan& plan, const Fields& channels) const;
   Mixing tabulate(const Plan& plan, const std::vector<Matrix>& by_band) const;
   void choose_filters(const PreparedSky& sky, const Fields& channels);
   void weigh_pixels(const Fields& unexplained);
   Fields second_moments(const Fields& channels) const;
 
+  Filters filters_;
   Space space_;
   Eigen::ArrayXf seen_;    // falls to 0 at the footprint's edge
   Eigen::ArrayXf weight_;  // that, over the local variance of what the fit leaves

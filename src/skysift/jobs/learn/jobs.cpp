@@ -57,9 +57,12 @@ void run_clean(const CleanJob& job) {
   std::optional<SkySource> data;
   if (!job.linearize_at.empty()) data.emplace(job.linearize_at, method.field, method.reading);
   if (data) method.files.insert(method.files.end(), data->files().begin(), data->files().end());
+  std::optional<Pooling> pooling;
+  method.preview = [&](const PatchSet& set) { pooling = cleaner.pool(set); };
   method.separate = [&](Sky sky, PatchNumber patch, const Record* saved, Record* fitted) {
     const std::optional<Sky> at = data ? std::optional(data->sky(patch)) : std::nullopt;
-    Cleaning result = cleaner(std::move(sky), patch.has_value(), saved, at ? &*at : nullptr);
+    Cleaning result = cleaner(std::move(sky), patch.has_value(), saved, at ? &*at : nullptr,
+                              patch && pooling ? pooling->of_patch(*patch) : Pooled());
     if (fitted != nullptr) *fitted = std::move(result.solution);
     return std::move(result.estimate);
   };

@@ -153,7 +153,7 @@ void SurveyRecipe::offer(PreparedSky& sky, const Model& /*model*/, const Map& co
   Map change(correction.size());
   array(change) = -array(correction);
   Modes modes = std::move(analyse_well(*stack.grid, Spin::kZero, {change}, *stack.basis)[0]);
-  sky.add_network(std::move(modes), Pixels(std::move(change)), Vector::Zero(sky.plan().channels));
+  sky.add_network(std::move(modes), Pixels(std::move(change)));
 }
 
 }  // namespace skysift
