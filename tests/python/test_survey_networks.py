@@ -51,7 +51,7 @@ def test_the_network_removes_sources_that_the_ilc_leaves_and_keeps_the_signal(la
     found = run(lab, "clean", sky, "--model", model, "--save-weights", lab.weights)
     assert np.std(found - made.cmb) < 0.97 * linear
     with h5py.File(model) as file:
-        assert file.attrs["format_version"] == 2
+        assert file.attrs["format_version"] == 3
 
     twin = made.sky(lab, cmb=-1)
     frozen = run(lab, "clean", twin, "--model", model, "--weights", lab.weights)

@@ -16,6 +16,7 @@ class Tiling {
   Tiling(GridPtr grid, int side, double pixel_arcmin);
 
   Index size() const { return std::ssize(centres_); }
+  Point centre(Index tile) const { return centres_[tile]; }
   const std::shared_ptr<const FlatGrid>& tile_grid() const { return tile_; }
 
   /// Whether the only tile is the grid itself.

@@ -79,8 +79,7 @@ class NewHdf5 {
 
   /// The latest. Kinds that have not changed since the first still suit old readers.
   static int format_version(const std::string& kind) {
-    if (kind == "weights") return 3;
-    return kind == "model" || kind == "checkpoint" ? 2 : 1;
+    return kind == "weights" || kind == "model" || kind == "checkpoint" ? 3 : 1;
   }
 
  private:

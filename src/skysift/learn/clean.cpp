@@ -52,18 +52,19 @@ struct NetworkPass {
   bool tiled = false;
 };
 
-Json describe(const Model& model, const std::vector<Calibration>& calibrations,
-              const std::vector<Vector>& products) {
+Json describe(const Model& model, const SkyTiles& tiles,
+              const std::vector<Calibration>& calibrations, const std::vector<Vector>& products) {
   if (!recipe_of(model).guarded()) return Json::object();
   Vector shares = Vector::Zero(products[0].size());
-  std::vector<double> distances;
-  for (size_t i = 0; i < calibrations.size(); ++i) {
+  std::array<std::vector<double>, 2> distances;  // of the tiles outside the mask, and inside it
+  for (int i = 0; i < count(calibrations); ++i) {
     shares += square(calibrations[i].unit) * products[i];
-    distances.push_back(calibrations[i].context.norm() / std::sqrt(calibrations[i].context.size()));
+    distances.at(tiles.inside(i) ? 1 : 0)
+        .push_back(calibrations[i].context.norm() / std::sqrt(calibrations[i].context.size()));
   }
   shares /= std::max(shares.sum(), 1e-300);
   const Index p = model.whitening.rows();
-  Json json = {{"distance_from_training", median(distances)}};
+  Json json = {{"distance_from_training", median(distances.at(distances[1].empty() ? 0 : 1))}};
   const std::array<const char*, kScales> names = {"fine", "medium", "coarse"};
   for (int band = 0; band < kScales; ++band)
     json["shares"][names.at(band)] = to_list(shares.segment(band * p, p));
@@ -99,7 +100,7 @@ NetworkPass run_network(const Model& model, const Predictor& predictor, const Sk
     refuse("the network's correction is not finite; check the channels' units");
   pass.calibrations.resize(calibrations[0].flatten().size(), size);
   for (Index i = 0; i < size; ++i) pass.calibrations.col(i) = calibrations[i].flatten();
-  pass.findings = describe(model, calibrations, products);
+  pass.findings = describe(model, tiles, calibrations, products);
   return pass;
 }
 

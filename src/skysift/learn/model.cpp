@@ -22,6 +22,7 @@ Record Model::to_record() const {
                    {"temperature", temperature},
                    {"hits", hits},
                    {"reach", reach},
+                   {"faded", faded},
                    {"profile", profile},
                    {"edges", edges},
                    {"residual_scale", residual_scale},
@@ -50,6 +51,7 @@ Model Model::from_record(const Record& record) {
   model.temperature = header.value("temperature", false);
   model.hits = header.value("hits", false);
   model.reach = header.value("reach", model.reach);
+  model.faded = header.value("faded", false);
   model.profile = header.value("profile", model.profile);
   header.at("edges").get_to(model.edges);
   model.residual_scale = header.at("residual_scale");

@@ -40,6 +40,9 @@ struct Model {
   std::vector<double> reach;
   bool follows_ilc() const { return !reach.empty(); }
 
+  /// Whether channels fade out beyond that, as they do for such models from format version 3.
+  bool faded = false;
+
   std::vector<double> edges;  ///< of the prior's bands
   Matrix axes;                ///< channels x signal-free maps, the brightest first
 

@@ -1,6 +1,7 @@
 #include "skysift/learn/sky_tiles.h"
 
 #include "skysift/grid/binning.h"
+#include "skysift/learn/reach.h"
 #include "skysift/sky/inpaint.h"
 
 namespace skysift {
@@ -58,7 +59,11 @@ SkyTiles::SkyTiles(const Model& model, const PreparedSky& prepared, const Sky& r
   const Grid& grid = *stack_.grid;
   const bool patch = prepared.stacks().size() == 1;
   sky_.beam = sky.beam;
-  const auto scalars = stack_.channel_maps();
+  std::vector<Stack> faded;
+  for (int field = 0; field < count(prepared.stacks()) && model.faded; ++field)
+    faded.push_back(within_reach(prepared.stacks()[field], model.reach));
+  const std::vector<Stack>& stacks = model.faded ? faded : prepared.stacks();
+  const auto scalars = stacks[prepared.wanted()].channel_maps();
   for (int i = 0; i < count(sky.channels); ++i) {
     Channel& channel =
         sky_.channels.emplace_back(harmonised(sky.channels[i], *sky.beam, tiling_.tile_grid()));
@@ -68,7 +73,7 @@ SkyTiles::SkyTiles(const Model& model, const PreparedSky& prepared, const Sky& r
       channel.maps = {{}, without_holes(grid, maps.q), without_holes(grid, maps.u)};
       if (model.temperature) channel.maps.temperature = without_holes(grid, maps.temperature);
     } else if (model.polarized) {
-      std::vector<Map> maps = stokes_of(prepared.stacks(), i);
+      std::vector<Map> maps = stokes_of(stacks, i);
       channel.maps = {{}, Pixels(std::move(maps[0])), Pixels(std::move(maps[1]))};
     }
     std::tie(channel.maps.t, channel.to_uk) = scalars[i];
@@ -78,6 +83,11 @@ SkyTiles::SkyTiles(const Model& model, const PreparedSky& prepared, const Sky& r
     sky_.hits = Layer{tiling_.tile_grid(), Frame::kUnknown,
                       Pixels(place(*sky.hits, grid, output_frame(sky), 0, true))};
   }
+}
+
+bool SkyTiles::inside(Index index) const {
+  const Map& weight = stack_.weight.empty() ? stack_.observed : stack_.weight;
+  return weight.empty() || weight[stack_.grid->nearest(tiling_.centre(index))] > 0.5F;
 }
 
 Tile SkyTiles::tile(Index index) const {

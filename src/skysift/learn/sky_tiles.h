@@ -19,6 +19,9 @@ class SkyTiles {
   const Tiling& tiling() const { return tiling_; }
   Tile tile(Index index) const;
 
+  /// Whether the middle of a tile has data that the mask keeps.
+  bool inside(Index index) const;
+
  private:
   const Model& model_;
   const Stack& stack_;

@@ -19,7 +19,8 @@ Model new_model(const PatchSet& set, const IlcOptions& signal, const TrainOption
   const Grid& grid = *sky.finest().grid;
   Model model;
   model.recipe = options.recipe;
-  if (options.recipe == Recipe::kDefault) model.reach = options.reach;
+  model.reach = options.reach;
+  model.faded = model.follows_ilc();
   model.options = signal;
   model.instrument = describe_instrument(sky);
   model.tile_side = std::max(count(grid.rings()), grid.rings()[0].count);

@@ -137,6 +137,7 @@ class LevelFit {
     for (int r = 0; r < count(rings); ++r) {
       for (const Matrix& tile : rings[r].tiles) noise_.col(r) += tile.diagonal() / count(tiles_);
     }
+    hold_measured_noise();
   }
 
   void iterate() {
@@ -149,6 +150,7 @@ class LevelFit {
     const Eigen::ArrayXXd ratio =
         summed(&TileFit::noise_seen).array() / summed(&TileFit::noise_expected).array().max(1e-300);
     noise_ = (noise_.array() * ratio.max(1e-4).min(1e4).sqrt()).max(1e-40);
+    hold_measured_noise();
     const Matrix seen = summed(&TileFit::seen);
     const Matrix expected = summed(&TileFit::expected);
     for (int f = 0; f < count(foregrounds_); ++f) {
@@ -204,6 +206,15 @@ class LevelFit {
     Matrix seen = {}, expected = {};
     Matrix noise_seen = {}, noise_expected = {};
   };
+
+  /// A fit confuses a channel's noise with the sources that only it sees. Splits do not.
+  void hold_measured_noise() {
+    for (int r = 0; r < count(rings_); ++r) {
+      const Vector& measured = rings_[r].noise;
+      if (measured.size() > 0)
+        noise_.col(r) = (measured.array() > 0).select(measured, noise_.col(r));
+    }
+  }
 
   double own_terms(int f, const Vector& values) const {
     return values.segment(foregrounds_[f].first, 1 + count(foregrounds_[f].keys)).sum();

@@ -1,8 +1,10 @@
 #include "skysift/simulate/sampling.h"
 
 #include "skysift/core/parallel.h"
+#include "skysift/core/statistics.h"
 #include "skysift/grid/binning.h"
 #include "skysift/grid/flat.h"
+#include "skysift/ilc/splits.h"
 #include "skysift/simulate/cutout.h"
 
 namespace skysift {
@@ -12,6 +14,7 @@ constexpr int kTiles = 32;
 constexpr int kCandidates = 96;
 constexpr int kProbeSide = 12;
 constexpr int kRings = 16;
+constexpr int kMostFiner = 3;
 
 /// A tile's place, as a point of the sky's finest grid.
 Cutout lay(const Grid& tile, const Channel& finest, Point centre) {
@@ -88,6 +91,15 @@ Filter smoothing(const Channel& channel, const Canvas& canvas) {
     const double kept = transfer.empty() ? 1 : transfer[std::min(ell, count(transfer) - 1)];
     return std::max(1e-15, channel.beam(ell) * pixel[ell] * kept);
   });
+}
+
+/// What interpolating a channel to the pixels of a tile does to its modes, on average.
+Filter interpolation_loss(const Channel& channel, const Sky& sky, const Canvas& canvas) {
+  const Grid& grid = *channel.grid;
+  const bool whole_pixels = !grid.curved() && grid.size() == sky.finest().grid->size();
+  const double along_row = square(grid.pixel_size()) / grid.row_spacing();
+  const double step = whole_pixels ? 0 : std::hypot(grid.row_spacing(), along_row) / 2;
+  return canvas.tabulate([&](double ell) { return (2 + std::cos(std::min(ell * step, kPi))) / 3; });
 }
 
 /// The modes of a tile with its holes filled, its mean removed and its edges tapered: a column for
@@ -171,8 +183,10 @@ std::vector<RingPower> measure_tiles(const Sky& sky, const Canvas& canvas, Index
   const Modes ones(canvas.no_modes().size(), 1);
   const Modes ring_of_mode = canvas.filtered(ones, ring_of);
   Eigen::MatrixXf factors(std::ssize(ones), channels);
-  for (int i = 0; i < channels; ++i)
-    factors.col(i) = array(MapView(canvas.filtered(ones, steady.col(i))));
+  for (int i = 0; i < channels; ++i) {
+    const Filter loss = interpolation_loss(sky.channels[i], sky, canvas);
+    factors.col(i) = array(MapView(canvas.filtered(ones, steady.col(i) / loss)));
+  }
 
   for (RingPower& ring : rings) ring.tiles.assign(tiles, Matrix::Zero(channels, channels));
   parallel_for(tiles, [&](Index tile) {
@@ -202,11 +216,30 @@ std::vector<RingPower> sample_power(const Sky& sky, bool polarized, int size, do
     pixel_arcmin = grid.pixel_size() / kArcmin;
     side = side_within(grid, side);
   }
-  const Canvas canvas(side, pixel_arcmin);
+  // Sampling finer maps at the tiles' own pixels would fold their noise into the rings.
+  const int finer =
+      std::clamp<int>(std::lround(pixel_arcmin * kArcmin / grid.pixel_size()), 1, kMostFiner);
+  const int lmax = finer > 1 ? static_cast<int>(1.4 * kPi / (pixel_arcmin * kArcmin)) : 0;
+  const Canvas canvas(side * finer, pixel_arcmin / finer);
   const std::vector<Point> centres = choose_centres(sky, polarized, side, pixel_arcmin);
-  return measure_tiles(sky, canvas, count(centres), 0, [&](Index tile) {
-    return cut_tile(sky, lay(canvas.grid(), sky.finest(), centres[tile]), polarized);
-  });
+  const auto measure = [&](const Sky& maps) {
+    return measure_tiles(maps, canvas, count(centres), lmax, [&](Index tile) {
+      return cut_tile(maps, lay(canvas.grid(), maps.finest(), centres[tile]), polarized);
+    });
+  };
+  std::vector<RingPower> rings = measure(sky);
+  if (std::ranges::all_of(sky.channels, [](const Channel& one) { return one.splits.empty(); }))
+    return rings;
+  const std::vector<RingPower> noise =
+      measure(from_splits(sky, polarized ? Field::kQU : Field::kT, true));
+  for (int r = 0; r < count(rings); ++r) {
+    rings[r].noise = Vector::NullaryExpr(count(sky.channels), [&](Index i) {
+      std::vector<double> powers;
+      for (const Matrix& tile : noise[r].tiles) powers.push_back(tile(i, i));
+      return median(std::move(powers));
+    });
+  }
+  return rings;
 }
 
 std::vector<RingPower> sample_power(const PatchSet& set, bool polarized, int lmax) {

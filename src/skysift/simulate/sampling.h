@@ -10,6 +10,7 @@ struct RingPower {
   double modes = 0;  ///< in one tile
   Vector beams;      ///< each channel's at `ell`, with its pixel window and transfer function
   std::vector<Matrix> tiles;  ///< C_ell in uK_CMB^2 sr; in polarization, the mean of E and B
+  Vector noise = {};  ///< each channel's N_ell in a typical tile, from its splits; 0 without them
 };
 
 /// Measures square tiles that are scattered inside a sky's mask. The time that it takes does not

@@ -9,6 +9,7 @@
 #include "skysift/io/simulation_file.h"
 #include "skysift/io/sky_file.h"
 #include "skysift/jobs/maps.h"
+#include "skysift/learn/reach.h"
 #include "skysift/learn/tile.h"
 #include "skysift/linear/solution.h"
 #include "skysift/simulate/match.h"
@@ -20,11 +21,13 @@ namespace {
 /// at which changing a beam is inexact.
 class TileSet : public PatchSet {
  public:
-  TileSet(const Simulation& simulation, Spectrum target, int side, double pixel_arcmin, int seed)
+  TileSet(const Simulation& simulation, Spectrum target, int side, double pixel_arcmin,
+          const TrainOptions& options)
       : source_(simulate_patches(simulation)),
         target_(std::move(target)),
         grid_(flat_grid(side, side, pixel_arcmin)),
-        seed_(seed) {}
+        seed_(options.seed),
+        reach_(options.reach) {}
 
   Index size() const override { return source_->size(); }
 
@@ -47,8 +50,9 @@ class TileSet : public PatchSet {
       if ((sky.channels[0].maps.*plane).empty()) continue;
       Sky scalar = sky;
       for (Channel& channel : scalar.channels) channel.maps.t = channel.maps.*plane;
-      const Stack stack =
-          std::move(make_stacks(scalar, {Field::kT, sky.response(target_), 100, false, false})[0]);
+      const Stack stack = within_reach(
+          std::move(make_stacks(scalar, {Field::kT, sky.response(target_), 100, false, false})[0]),
+          reach_);
       const auto whole = stack.channel_maps();
       for (int i = 0; i < stack.size(); ++i) {
         const auto& [pixels, to_uk] = whole[i];
@@ -71,6 +75,7 @@ class TileSet : public PatchSet {
   Spectrum target_;
   GridPtr grid_;
   int seed_;
+  std::vector<double> reach_;
 };
 
 /// The tiles that a sky will be cleaned in.
@@ -83,16 +88,8 @@ struct TileShape {
         simulated_side(std::ranges::count(sky.channels, *sky.beam, &Channel::beam) ==
                                count(sky.channels)
                            ? side
-                           : side * 3 / 2) {
-    // Beyond this, a channel's noise depends on details that the simulation does not share.
-    constexpr double kMostAmplified = 5;
-    for (const Channel& channel : sky.channels) {
-      int ell = 2;
-      while (ell < channel.grid->lmax() && (*sky.beam)(ell) < kMostAmplified * channel.beam(ell))
-        ++ell;
-      reach.push_back(ell);
-    }
-  }
+                           : side * 3 / 2),
+        reach(reach_of(sky)) {}
 
   double pixel_arcmin;
   int side;
@@ -123,10 +120,10 @@ struct FreshRun {
     const auto noisy = [](const SimulatedChannel& channel) {
       return channel.noise.uk_arcmin > 0 || channel.polarized_noise.uk_arcmin > 0;
     };
-    if (std::ranges::any_of(simulation.channels, noisy)) own.reach = shape.reach;
+    if (options.recipe == Recipe::kDefault && std::ranges::any_of(simulation.channels, noisy))
+      own.reach = shape.reach;
     Model model = FreshRun{signal, own, clock, checkpoints}.on(
-        TileSet(simulation, signal.target, shape.side, shape.pixel_arcmin, options.seed),
-        simulation);
+        TileSet(simulation, signal.target, shape.side, shape.pixel_arcmin, own), simulation);
     model.instrument = instrument;
     return model;
   }
