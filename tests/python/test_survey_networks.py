@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from scipy import ndimage
-from skies import Flat, Healpix, dust, read, rms, synchrotron
+from skies import Car, Flat, Healpix, dust, read, rms, synchrotron
+from test_simulate import toml
 
 GHZ = (40, 60, 90, 120, 150, 220, 280, 350)
 
@@ -18,9 +19,9 @@ def run(lab, command, sky, *options):
     return read(lab.output)
 
 
-def training_ranges(model):
+def training_skies(model):
     with h5py.File(model) as file:
-        return json.loads(file["0"].attrs["header"])["training"]["simulation"]["ranges"]
+        return json.loads(file["0"].attrs["header"])["training"]["simulation"]
 
 
 class Sources:
@@ -67,9 +68,59 @@ def test_sources_under_the_holes_are_not_simulated(lab):
 
     def power(**keys):
         lab.skysift("train", made.sky(lab, **keys), "-o", model, "--steps", 0)
-        return training_ranges(model)["radio.power"][1]
+        return training_skies(model)["ranges"]["radio.power"][1]
 
     assert power(more=made.smooth(3e4 * bright), inpaint="holes.fits") < 2 * power()
+
+
+@pytest.mark.parametrize(
+    ("grid", "arcmin", "fwhm"),
+    [
+        (Car(0.25, 300, [[-18, 25], [18, -25]]), 15, 36),
+        (Healpix(64), 55, 120),
+        (Healpix(128), 27.5, 140),
+        (Flat(128, arcmin=2), 2, 5),
+    ],
+    ids=["car", "healpix", "finer than the tiles", "flat"],
+)
+def test_the_splits_give_the_simulated_noise(lab, grid, arcmin, fwhm):
+    """Without them, the noise of the lowest channel could as well be sources."""
+    rng, ghz, levels = np.random.default_rng(0), (90, 150, 220), np.array([16.0, 10, 40])
+    cmb = 50 * grid.field(1, fwhm)
+    each = {i: {"splits": [f"split{i}_{k}.fits" for k in range(2)]} for i in range(3)}
+    halves = np.array(
+        [cmb + 2**0.5 * n / arcmin * rng.normal(size=(2, *cmb.shape)) for n in levels]
+    )
+    for i, k in np.ndindex(3, 2):
+        grid.write(lab.folder / each[i]["splits"][k], halves[i, k])
+    sky = lab.sky(grid, halves.mean(1), ghz=ghz, fwhm=fwhm, each=each)
+    lab.skysift("train", sky, "-o", lab.folder / "model.h5", "--steps", 0)
+    for noise, level in zip(training_skies(lab.folder / "model.h5")["noise"], levels, strict=True):
+        ell, found = np.array(noise["ell"]), np.array(noise["uk_arcmin_at_ell"])
+        resolved = (ell > 1000 / arcmin) & (ell < 2.5 * 8100 / fwhm)
+        assert resolved.sum() > 3
+        assert np.mean(found[resolved]) == pytest.approx(level, rel=0.1)
+
+
+def test_a_simulated_survey_with_unequal_beams_is_like_its_training_set(lab):
+    """Matching the widest beam to the output's amplifies its noise a hundredfold."""
+    channels = zip(
+        (40, 90, 150, 220, 350), (300, 200, 100, 80, 80), (150, 80, 30, 50, 150), strict=True
+    )
+    settings = {
+        "nside": 64,
+        "splits": 2,
+        "channel": [
+            {"freq_ghz": ghz, "beam_arcmin": fwhm, "noise_uk_arcmin": noise}
+            for ghz, fwhm, noise in channels
+        ],
+    }
+    (lab.folder / "sim.toml").write_text(toml(settings))
+    lab.skysift("simulate", lab.folder / "sim.toml", "-o", lab.folder / "made")
+    sky, model = lab.folder / "made" / "sky.toml", lab.folder / "model.h5"
+    lab.skysift("train", sky, "-o", model, "--steps", 0)
+    run(lab, "clean", sky, "--model", model)
+    assert lab.info(lab.output)["settings"]["findings"]["distance_from_training"] < 1.5
 
 
 class VaryingDust:
@@ -139,3 +190,24 @@ def test_the_fit_of_the_spectra_keeps_the_signal_and_each_splits_own_noise(lab):
     truth = hp.alm2map(hp.map2alm(made.cmb, made.grid.lmax)[2], made.grid.nside)
     without = run(lab, "clean", made.sky(lab, cmb=0), "--model", model, "--weights", lab.weights)
     assert rms(found - without - truth) < 0.02 * rms(truth)
+
+
+def test_the_error_budget_adds_up_to_the_splits_cross_spectrum(lab):
+    """The splits share no error but the foregrounds', although the fit saw both of their noises."""
+    made, model = VaryingDust(Healpix(32), 0.08), lab.folder / "model.h5"
+    data = made.sky(lab, cmb=0, splits=True)
+    lab.skysift("train", data, "-o", model, "--field", "B", "--steps", 30)
+    run(lab, "clean", data, "--model", model, "--save-weights", lab.weights)
+    with fits.open(lab.output) as file:
+        a, b = (file[f"SPLIT{k}"].data.field(0).ravel().astype(float) for k in range(2))
+    galaxy = lab.sky(made.grid, made.rest, "galaxy", ghz=GHZ, fwhm=made.fwhm, gain_error=0.001)
+    frozen = ("--model", model, "--weights", lab.weights, "--linearize-at", data)
+    left = run(lab, "clean", galaxy, *frozen).astype(float)
+
+    def power(x, y):
+        return hp.anafast(x, y, lmax=made.grid.lmax)[2:62].reshape(3, 20).mean(1)
+
+    modes = (2 * np.arange(2, 62) + 1).reshape(3, 20).sum(1)
+    noise, residual = power(a - b, a - b) / 2, power(left, left)
+    error = np.sqrt((noise**2 + 2 * noise * residual) / modes)
+    assert np.all(np.abs(power(a, b) - residual) < 4 * error)

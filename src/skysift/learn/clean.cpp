@@ -109,7 +109,7 @@ NetworkPass run_network(const Model& model, const Predictor& predictor, const Sk
 double trust_in(const Model& model, const NetworkPass& pass) {
   // A few channels cannot tell unfamiliar polarized dust from familiar, so the distance misses it.
   // There the data must earn the network its place: those of a large sky do, or of a whole set.
-  constexpr double kUnproven = 2e-3;
+  constexpr double kUnproven = 1e-3;
   const double start = model.polarized && !model.follows_ilc() ? kUnproven : 1;
   const double distance = pass.findings.at("distance_from_training");
   return start * std::exp(-4 * std::clamp(square(distance) - 4, 0.0, 100.0));

@@ -12,9 +12,8 @@
 namespace skysift {
 namespace {
 
-constexpr double kReadingShare = 0.12;  // making examples, with fresh skies if there are any
-constexpr int kValidations = 20;        // in a run, or one an epoch if that is more often
-constexpr int kPatience = 8;            // validations without a new best before a U-Net stops
+constexpr int kValidations = 20;  // in a run, or one an epoch if that is more often
+constexpr int kPatience = 8;      // validations without a new best before a U-Net stops
 
 at::ScalarType precision_of(const TrainOptions& options, [[maybe_unused]] bool unet,
                             at::Device device) {
@@ -26,6 +25,10 @@ at::ScalarType precision_of(const TrainOptions& options, [[maybe_unused]] bool u
 #endif
   return device.is_cuda() ? at::kBFloat16 : at::kFloat;
 }
+
+/// The share of a run that goes to making examples. A survey's are slow to simulate, and so noisy
+/// that a network soon learns a few hundred by heart.
+double reading_share(const Model& model) { return model.follows_ilc() ? 0.45 : 0.12; }
 
 void for_each_thread(Index count, const std::function<void(Index)>& work) {
   parallel_for(count, [&](Index i) {
@@ -149,12 +152,13 @@ class Run {
       pool_.read_until(std::min(pool_.capacity(), pool_.read() + 8L * threads()));
       at_.reading = budget_.seconds() - start;
     } while (team::first(pool_.size() < pool_.capacity() ? 1 : 0) != 0 &&
-             at_.reading < kReadingShare / 3 * budget_.total());
+             at_.reading < reading_share(model_) / 3 * budget_.total());
   }
 
   void read_more_examples() {
-    const bool due = budget_.timed() ? at_.reading < kReadingShare * (budget_.seconds() - at_.start)
-                                     : at_.step % 16 == 0;
+    const bool due = budget_.timed()
+                         ? at_.reading < reading_share(model_) * (budget_.seconds() - at_.start)
+                         : at_.step % 16 == 0;
     if (pool_.complete() || !due) return;
     const Stopwatch clock;
     const Index total = pool_.read() + 4L * threads();

@@ -69,7 +69,7 @@ Likelihood likelihood_of_mean(const Prior& prior, const Likelihood& likelihood,
           passed.transpose() * (pull - data * prior.mean())};
 }
 
-Posterior posterior(const std::vector<Prior>& priors, const Likelihood& likelihood,
+Posterior posterior(std::span<const Prior> priors, const Likelihood& likelihood,
                     const Vector& shares) {
   const auto& [data, pull] = likelihood;
   const Index size = pull.size();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "skysift/linear/moments.h"
@@ -57,7 +58,7 @@ struct Posterior {
 
 /// Combines a mixture of priors with a likelihood. The evidence decides among the priors,
 /// unless their `shares` are given.
-Posterior posterior(const std::vector<Prior>& priors, const Likelihood& likelihood,
+Posterior posterior(std::span<const Prior> priors, const Likelihood& likelihood,
                     const Vector& shares = {});
 
 }  // namespace skysift

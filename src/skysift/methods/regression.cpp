@@ -184,21 +184,30 @@ void Regression::choose_priors(std::vector<Prior> learnt, const std::vector<Prio
   const Index familiar = count(all);
   all.insert(all.end(), modelled.begin(), modelled.end());
   all.insert(all.end(), general.begin(), general.end());
-  lenient_ = familiar == 0 && !models_.empty();
-  const Vector shares = posterior(all, joint_likelihood(whole_, true)).shares;
-  if (familiar > 0) verdict_ = verdict_on(all, shares, familiar);
-  if (familiar > 0 && shares.head(familiar).sum() < kRuledOut) {
-    // A rejected network must not blur the choice among the others, however large its correction.
-    judging_floor_ = 0;
-    return choose_priors({}, modelled, general);
-  }
+  const Vector found = shares(all, familiar, whole_);
+  if (familiar > 0) verdict_ = verdict_on(all, found, familiar);
   for (int k = 0; k < count(all); ++k) {
-    if (shares[k] > kRuledOut) priors_.push_back(std::move(all[k]));
+    if (!(found[k] > kRuledOut)) continue;
+    priors_.push_back(std::move(all[k]));
+    learnt_ += k < familiar ? 1 : 0;
   }
   if (modelled.empty()) return;
-  const Vector of_models = shares.segment(familiar, count(modelled));
+  const Vector of_models = found.segment(familiar, count(modelled));
   of_models.reshaped(Eigen::AutoSize, count(models_)).colwise().sum().maxCoeff(&best_model_);
   model_share_ = of_models.sum();
+}
+
+/// The first `learnt` of the priors are on trial. That must not blur the choice among the others,
+/// however large a network's correction is.
+Vector Regression::shares(std::span<const Prior> priors, Index learnt,
+                          const std::vector<Sample>& samples) const {
+  Vector found = learnt > 0 ? posterior(priors, joint_likelihood(samples, Use::kTrial)).shares
+                            : Vector::Unit(std::ssize(priors), 0);
+  if (auto others = found.tail(found.size() - learnt); others.size() > 1) {
+    others = others.sum() *
+             posterior(priors.subspan(learnt), joint_likelihood(samples, Use::kChoice)).shares;
+  }
+  return found;
 }
 
 std::vector<Likelihood> Regression::shift_likelihoods(const Matrix& free) const {
@@ -214,7 +223,7 @@ std::vector<Likelihood> Regression::shift_likelihoods(const Matrix& free) const 
   }
   std::vector<Likelihood> likelihoods;
   for (const Prior& prior : shiftable_priors(inputs_))
-    likelihoods.push_back(likelihood_of_mean(prior, joint_likelihood(whole_, true), design));
+    likelihoods.push_back(likelihood_of_mean(prior, joint_likelihood(whole_, Use::kTrial), design));
   return likelihoods;
 }
 
@@ -224,7 +233,7 @@ Matrix Regression::shape(int band, const Sample& sample) const {
          (variance_[band] > 0 ? 1 / variance_[band] : 0);
 }
 
-Likelihood Regression::joint_likelihood(const std::vector<Sample>& samples, bool judging) const {
+Likelihood Regression::joint_likelihood(const std::vector<Sample>& samples, Use use) const {
   // Beams, and the signal's variance, make each band's leak differ a little from the shared one.
   constexpr double kOwnLeak = 0.3;
   std::vector<Likelihood> bands;
@@ -233,9 +242,9 @@ Likelihood Regression::joint_likelihood(const std::vector<Sample>& samples, bool
     const bool seen = samples[j].modes > 1e-3 && variance_[j] > 0;
     const Matrix projected = seen ? Matrix(split.free.transpose() * samples[j].covariance)
                                   : Matrix::Zero(split.free.cols(), split.free.rows());
-    double variance = variance_[j] + (judging ? judging_floor_ : 0);
+    double variance = variance_[j] + (use == Use::kTrial ? judging_floor_ : 0);
     double modes = samples[j].modes;
-    if (judging && lenient_) {
+    if (use == Use::kChoice && !models_.empty()) {
       variance += kLeniency * residual_of(models_[kUsualOutlook], j) * samples[j].modes /
                   static_cast<double>(split.free.cols());
     } else {
@@ -259,10 +268,11 @@ Likelihood Regression::local_likelihood(int band, const Matrix& covariance, cons
 Matrix Regression::coefficients(const std::vector<Sample>& samples) const {
   const Index p = splits_[0].free.cols();
   if (priors_.empty()) return Matrix::Zero(p, plan_.size());
-  const bool judged = (judging_floor_ > 0 || lenient_) && priors_.size() > 1;
-  const Vector shares =
-      judged ? posterior(priors_, joint_likelihood(samples, true)).shares : Vector();
-  return posterior(priors_, joint_likelihood(samples, false), shares)
+  // Unless some use has a likelihood of its own, the fit itself gives the shares.
+  const bool judged =
+      ((judging_floor_ > 0 && learnt_ > 0) || !models_.empty()) && priors_.size() > 1;
+  return posterior(priors_, joint_likelihood(samples, Use::kFit),
+                   judged ? shares(priors_, learnt_, samples) : Vector())
       .beta.reshaped(p, plan_.size());
 }
 

@@ -60,7 +60,13 @@ class Regression {
  private:
   void choose_priors(std::vector<Prior> learnt, const std::vector<Prior>& modelled,
                      const std::vector<Prior>& general);
-  Likelihood joint_likelihood(const std::vector<Sample>& samples, bool judging) const;
+  /// What a likelihood is for: to fit the weights, to choose among the plain ILC's priors, or to
+  /// judge a learnt one.
+  enum class Use { kFit, kChoice, kTrial };
+
+  Vector shares(std::span<const Prior> priors, Index learnt,
+                const std::vector<Sample>& samples) const;
+  Likelihood joint_likelihood(const std::vector<Sample>& samples, Use use) const;
   double residual_of(const SkyModel& model, int band) const;
   Matrix shape(int band, const Sample& sample) const;
 
@@ -73,6 +79,7 @@ class Regression {
   Matrix to_beta_;
   PriorInputs inputs_;
   std::vector<Prior> priors_;
+  Index learnt_ = 0;  // the first of those
   std::vector<SkyModel> models_;
   Index best_model_ = 0;
   double model_share_ = 0;
@@ -81,7 +88,6 @@ class Regression {
   // A band that holds neither signal nor much error is measured very well, and matters little. This
   // variance is added to every band when the guard judges a network, so that such bands do not.
   double judging_floor_ = 0;
-  bool lenient_ = false;  // unless a learnt prior is on trial
 };
 
 /// The coefficients for each of several sets of samples, found in parallel.

@@ -80,9 +80,10 @@ void match_foregrounds(Simulation& simulation, const std::vector<FittedForegroun
       .set(std::clamp(cut / 3, 1.0, 1e3), std::clamp(cut * 5, 20.0, 1e4));
 }
 
-Noise noise_of(const std::vector<RingPower>& rings, Vector power) {
+Noise noise_of(const std::vector<RingPower>& rings, Vector power, bool measured) {
   // On large scales foregrounds can hide a channel's noise from the fit, but it is still there.
-  for (Index r = power.size() / 2; r-- > 0;) power[r] = std::max(power[r], 0.8 * power[r + 1]);
+  for (Index r = power.size() / 2; !measured && r-- > 0;)
+    power[r] = std::max(power[r], 0.8 * power[r + 1]);
   const double level = power[power.size() / 2];
   Noise noise = {.uk_arcmin = std::sqrt(level) / kArcmin};
   for (int r = 0; r < count(rings); ++r) {
@@ -145,7 +146,8 @@ void match_levels(Simulation& simulation, const Sky& sky, const Spectrum& target
   if (levels.noise_share.tail((count(rings) + 1) / 2).maxCoeff() < 0.6) return;
   for (int i = 0; i < count(sky.channels); ++i) {
     SimulatedChannel& channel = simulation.channels[i];
-    channel.noise = channel.polarized_noise = noise_of(rings, levels.noise.row(i));
+    channel.noise = channel.polarized_noise =
+        noise_of(rings, levels.noise.row(i), !sky.channels[i].splits.empty());
   }
   simulation.ranges.at("noise.scale").set(0.8, 1.25);
   simulation.ranges.at("noise.channel_scatter").set(0.1, 0.1);

@@ -93,13 +93,15 @@ Filter smoothing(const Channel& channel, const Canvas& canvas) {
   });
 }
 
-/// What interpolating a channel to the pixels of a tile does to its modes, on average.
+/// What cubic interpolation to the pixels of a tile leaves of a channel's modes, on average.
 Filter interpolation_loss(const Channel& channel, const Sky& sky, const Canvas& canvas) {
+  constexpr double kLostAtNyquist = 0.55;  // of the power
   const Grid& grid = *channel.grid;
   const bool whole_pixels = !grid.curved() && grid.size() == sky.finest().grid->size();
-  const double along_row = square(grid.pixel_size()) / grid.row_spacing();
-  const double step = whole_pixels ? 0 : std::hypot(grid.row_spacing(), along_row) / 2;
-  return canvas.tabulate([&](double ell) { return (2 + std::cos(std::min(ell * step, kPi))) / 3; });
+  return canvas.tabulate([&](double ell) {
+    const double phase = whole_pixels ? 0 : std::min(ell * grid.pixel_size(), kPi);
+    return std::sqrt(1 - kLostAtNyquist * square(square(std::sin(phase / 2))));
+  });
 }
 
 /// The modes of a tile with its holes filled, its mean removed and its edges tapered: a column for

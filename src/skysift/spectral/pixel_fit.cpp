@@ -91,9 +91,10 @@ bool PixelFit::suits(const PreparedSky& sky) {
          2 * (count(resolved_channels(sky)) - 1 - kEmitters) > kParameters;
 }
 
-PixelFit::PixelFit(const PreparedSky& sky)
+PixelFit::PixelFit(const PreparedSky& sky, double most_misfit)
     : space_(fit_space(sky.stack())), used_(resolved_channels(sky)) {
   constexpr int kPasses = 5;
+  constexpr double kMostGain = 30;  // of the later passes over the first
   constexpr double kRounding = 1e-13;
   const Fields maps = space_.maps(Spin::kTwo, signal_free_channels(sky, space_));
   const Eigen::ArrayXf seen = laid_on_grid(sky.stack(), sky.stack().observed, *space_.grid);
@@ -134,8 +135,9 @@ PixelFit::PixelFit(const PreparedSky& sky)
       misfits[pixel] = left / power[pixel];
     });
     misfit = std::max(typical(misfits), kRounding);
+    misfit_ = std::sqrt(misfit);
+    if (misfit_ > kMostGain * most_misfit) return;
   }
-  misfit_ = std::sqrt(misfit);
 
   // The residual is that of the weights which best null the fitted emission. The ILC's own differ
   // from them by signal-free maps, which it fits anyway.

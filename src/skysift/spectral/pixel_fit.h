@@ -15,7 +15,10 @@ class PixelFit {
   /// Whether a pixel's Q and U hold more numbers than the fit has unknowns.
   static bool suits(const PreparedSky& sky);
 
-  explicit PixelFit(const PreparedSky& sky);
+  /// Gives up once the misfit is plainly going to stay above `most_misfit`, and then has no
+  /// residual to give.
+  explicit PixelFit(const PreparedSky& sky,
+                    double most_misfit = std::numeric_limits<double>::infinity());
 
   /// The residual in the field that is asked for, of this sky or of another prepared alike. With
   /// the parameters frozen, that is linear in the sky's signal-free maps.

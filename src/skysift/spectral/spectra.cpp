@@ -3,8 +3,14 @@
 namespace skysift {
 
 Spectra::Spectra(const PreparedSky& sky, bool noisy) {
-  if (noisy && SpectralFit::suits(sky)) smooth_ = std::make_shared<SpectralFit>(sky);
-  if (!noisy && PixelFit::suits(sky)) by_pixel_ = std::make_shared<PixelFit>(sky);
+  // What a noiseless sky's simulation misses can pass for noise, so the misfit has the last word.
+  constexpr double kNoiseless = 1e-4;
+  const double most = noisy ? kNoiseless : std::numeric_limits<double>::infinity();
+  if (PixelFit::suits(sky)) {
+    auto fit = std::make_shared<const PixelFit>(sky, most);
+    if (fit->misfit() <= most) by_pixel_ = std::move(fit);
+  }
+  if (!by_pixel_ && noisy && SpectralFit::suits(sky)) smooth_ = std::make_shared<SpectralFit>(sky);
 }
 
 Spectra::Spectra(const PreparedSky& sky, const Json& choices) {
