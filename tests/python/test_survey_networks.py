@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from scipy import ndimage
-from skies import Car, Flat, Healpix, dust, read, rms, synchrotron
+from skies import Car, Flat, Healpix, dust, read, rms, synchrotron, tsz
 from test_simulate import toml
 
 GHZ = (40, 60, 90, 120, 150, 220, 280, 350)
@@ -121,6 +121,31 @@ def test_a_simulated_survey_with_unequal_beams_is_like_its_training_set(lab):
     lab.skysift("train", sky, "-o", model, "--steps", 0)
     run(lab, "clean", sky, "--model", model)
     assert lab.info(lab.output)["settings"]["findings"]["distance_from_training"] < 1.5
+
+
+def test_a_deprojection_holds_where_the_beams_differ(lab):
+    """The widest channel is amplified tenfold, where a network would otherwise see it fade."""
+    grid, ghz, widths = Flat(96, arcmin=2), (90, 150, 220, 280), (5.2, 4, 4, 4)
+    rng, model = np.random.default_rng(0), lab.folder / "model.h5"
+    maps = np.array([50 * grid.field(1, width) for width in widths])
+    maps += rng.normal(size=maps.shape)
+    clusters = np.array(
+        [1e-5 * tsz(nu) * grid.field(2, w) for nu, w in zip(ghz, widths, strict=True)]
+    )
+    keys = {"ghz": ghz, "fwhm": widths, "beam_arcmin": 4, "lmax": 5000}
+    sky = lab.sky(grid, maps, **keys)
+    lab.skysift("train", sky, "-o", model, "--deproject", "y", "--steps", 0)
+    with h5py.File(model) as file:
+        header = json.loads(file["0"].attrs["header"])
+    assert min(header["reach"]) < 5000
+
+    def correction(sky, *options):
+        run(lab, "clean", sky, "--model", model, *options)
+        return fits.getdata(lab.output, "CORRECTION")[24:-24, 24:-24]
+
+    plain = correction(sky, "--save-weights", lab.weights)
+    brighter = correction(lab.sky(grid, maps + clusters, **keys), "--weights", lab.weights)
+    assert rms(brighter - plain) < 0.02 * rms(plain)
 
 
 class VaryingDust:

@@ -15,15 +15,21 @@ std::vector<double> reach_of(const Sky& sky) {
   return reach;
 }
 
-Stack within_reach(Stack stack, const std::vector<double>& reach) {
+std::optional<Stack> within_reach(const Stack& stack, const std::vector<double>& reach) {
   constexpr double kFade = 0.25;  // its width, as a share of the reach
-  if (!stack.pixels.empty() || reach.empty()) return stack;
+  if (!stack.pixels.empty() || reach.empty()) return {};
   const double furthest = std::ranges::max(reach);
   int sharpest = 0;
   const auto merit = [&](int i) { return std::pair(reach[i], std::abs(stack.response[i])); };
   for (int i = 1; i < count(reach); ++i) sharpest = merit(i) > merit(sharpest) ? i : sharpest;
+  if (std::ranges::min(reach) == furthest || stack.response[sharpest] == 0) return {};
   const Basis& basis = *stack.basis;
-  for (int i = 0; i < count(reach) && stack.response[sharpest] != 0; ++i) {
+  Stack result;
+  result.grid = stack.grid;
+  result.basis = stack.basis;
+  result.response = stack.response;
+  result.modes = stack.modes;
+  for (int i = 0; i < count(reach); ++i) {
     if (reach[i] == furthest) continue;
     Window kept(basis.lmax + 1);
     Window lent(basis.lmax + 1);
@@ -34,9 +40,9 @@ Stack within_reach(Stack stack, const std::vector<double>& reach) {
     Modes faded(basis.size());
     add_filtered(faded, stack.modes[i], basis, kept);
     add_filtered(faded, stack.modes[sharpest], basis, lent);
-    stack.modes[i] = std::move(faded);
+    result.modes[i] = std::move(faded);
   }
-  return stack;
+  return result;
 }
 
 }  // namespace skysift

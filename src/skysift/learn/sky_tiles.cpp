@@ -60,9 +60,11 @@ SkyTiles::SkyTiles(const Model& model, const PreparedSky& prepared, const Sky& r
   const bool patch = prepared.stacks().size() == 1;
   sky_.beam = sky.beam;
   std::vector<Stack> faded;
-  for (int field = 0; field < count(prepared.stacks()) && model.faded; ++field)
-    faded.push_back(within_reach(prepared.stacks()[field], model.reach));
-  const std::vector<Stack>& stacks = model.faded ? faded : prepared.stacks();
+  for (int field = 0; field < count(prepared.stacks()) && model.faded; ++field) {
+    if (auto one = within_reach(prepared.stacks()[field], model.reach))
+      faded.push_back(std::move(*one));
+  }
+  const std::vector<Stack>& stacks = faded.empty() ? prepared.stacks() : faded;
   const auto scalars = stacks[prepared.wanted()].channel_maps();
   for (int i = 0; i < count(sky.channels); ++i) {
     Channel& channel =

@@ -1,6 +1,7 @@
 #include "skysift/learn/train.h"
 
 #include "skysift/core/memory.h"
+#include "skysift/learn/reach.h"
 #include "skysift/learn/recipes/recipe.h"
 #include "skysift/learn/run.h"
 #include "skysift/learn/survey.h"
@@ -20,7 +21,7 @@ Model new_model(const PatchSet& set, const IlcOptions& signal, const TrainOption
   Model model;
   model.recipe = options.recipe;
   model.reach = options.reach;
-  model.faded = model.follows_ilc();
+  model.faded = model.follows_ilc() && may_fade(signal);
   model.options = signal;
   model.instrument = describe_instrument(sky);
   model.tile_side = std::max(count(grid.rings()), grid.rings()[0].count);

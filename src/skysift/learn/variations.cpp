@@ -86,16 +86,17 @@ Patch Variations::patch(Index index) const {
   Patch patch = set_.patch(index % originals_);
   if (!varied_) return patch;
   Sky& sky = patch.sky;
+  std::mt19937_64 random(index);
+  const bool tilted = set_.size() < kEndless;  // skies that never repeat have their own indices
+  Vector factor = tilted ? draw_tilt(sky, random) : Vector::Ones(count(sky.channels));
+  const bool bent = polarized_ && std::bernoulli_distribution(kBentShare)(random);
+  if (!tilted && !bent) return patch;
   Matrix foregrounds = columns_of(sky, &Stokes::t);
   for (const auto& [name, map] : patch.truth)
     foregrounds.noalias() -=
         array(map).cast<double>().matrix() *
         sky.response(name == target_.name() ? target_ : Spectrum(name)).transpose();
-  std::mt19937_64 random(index);
-  // Skies that never repeat have their own range of indices.
-  Vector factor =
-      set_.size() < kEndless ? draw_tilt(sky, random) : Vector::Ones(foregrounds.cols());
-  if (polarized_ && std::bernoulli_distribution(kBentShare)(random)) {
+  if (bent) {
     factor.array() *= draw_bend(sky, random).array();
     Index highest = 0;
     log_frequencies(sky).maxCoeff(&highest);

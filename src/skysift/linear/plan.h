@@ -33,8 +33,8 @@ struct Plan {
   std::vector<std::optional<Bandpass>> bandpasses;  ///< of each channel; none for a template
   Vector gain_error;
 
-  /// The sky's own channels may be followed by templates of bright sources, and then by a
-  /// network's estimate, whose weight is the guard.
+  /// The sky's own channels may be followed by templates, of bright sources or of what varying
+  /// spectra leave, and then by a network's estimate, whose weight is the guard.
   int channels = 0;
   int source_templates = 0;
   bool guarded = false;

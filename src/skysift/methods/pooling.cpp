@@ -3,8 +3,6 @@
 #include <Eigen/Cholesky>
 
 #include "skysift/core/parallel.h"
-#include "skysift/methods/priors.h"
-#include "skysift/methods/regression.h"
 
 namespace skysift {
 namespace {
@@ -35,41 +33,68 @@ Vector likeliest_odds(const std::vector<Verdict>& verdicts) {
   return factors.head(members - 1);
 }
 
+/// A patch that is refused here is left out. It is refused again, by its number, in its own turn.
+void unless_refused(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const InputError&) {
+    return;
+  }
+}
+
 }  // namespace
 
 Pooling::Pooling(std::vector<Trial> trials) {
+  std::erase_if(trials, [](const Trial& one) { return !one.plan.options.prior; });
   if (trials.size() < 2) return;
   free_ = trials[0].plan.own_split().free;
-  by_patch_.resize(trials.size());
+  tried_.resize(trials.size());
   parallel_for(count(trials), [&](Index k) {
-    const auto& [patch, plan, data] = trials[k];
-    by_patch_[k] = {patch, Regression(plan, data.sky).shift_likelihoods(free_)};
+    tried_[k].patch = trials[k].patch;
+    unless_refused([&] {
+      auto shifts = Regression(trials[k].plan, trials[k].data.sky).shift_likelihoods(free_);
+      const auto finite = [](const Likelihood& one) {
+        return one.precision.allFinite() && one.pull.allFinite();
+      };
+      if (std::ranges::all_of(shifts, finite)) tried_[k].shifts = std::move(shifts);
+    });
   });
-  std::vector<Verdict> verdicts(trials.size());
   parallel_for(count(trials), [&](Index k) {
-    auto& [patch, plan, data] = trials[k];
-    plan.options.prior->pooled.shifts = shifts_without(patch);
-    verdicts[k] = Regression(plan, data.sky, &data).verdict();
+    Trial& trial = trials[k];
+    if (auto& prior = trial.plan.options.prior) prior->pooled.shifts = shifts_without(trial.patch);
+    unless_refused(
+        [&] { tried_[k].verdict = Regression(trial.plan, trial.data.sky, &trial.data).verdict(); });
   });
-  std::erase_if(verdicts, [](const Verdict& one) { return one.after.size() == 0; });
-  if (!verdicts.empty()) odds_ = likeliest_odds(verdicts);
+  odds_ = odds_without(-1);
 }
 
-Pooled Pooling::of_patch(Index patch) const { return {odds_, shifts_without(patch)}; }
+Pooled Pooling::of_patch(Index patch) const {
+  const bool tried = std::ranges::count(tried_, patch, &Tried::patch) > 0;
+  return {tried ? odds_without(patch) : odds_, shifts_without(patch)};
+}
+
+Vector Pooling::odds_without(Index patch) const {
+  std::vector<Verdict> verdicts;
+  for (const Tried& one : tried_) {
+    if (one.patch != patch && one.verdict.after.size() > 0) verdicts.push_back(one.verdict);
+  }
+  return verdicts.empty() ? Vector() : likeliest_odds(verdicts);
+}
 
 std::vector<Shift> Pooling::shifts_without(Index patch) const {
-  if (by_patch_.empty()) return {};
+  int kinds = 0;
+  for (const Tried& one : tried_) kinds = std::max(kinds, count(one.shifts));
   std::vector<Shift> shifts;
   const Index p = free_.cols();
   const Index size = p + free_.rows();
-  for (int kind = 0; kind < count(by_patch_[0].second); ++kind) {
+  for (int kind = 0; kind < kinds; ++kind) {
     // The unknowns are the shift, and then the errors of calibration that the patches share.
     Likelihood sum{Matrix::Identity(size, size), Vector::Zero(size)};
     sum.precision.diagonal().head(p) /= square(kTypicalWeight);
-    for (const auto& [other, likelihoods] : by_patch_) {
-      if (other == patch) continue;
-      sum.precision += likelihoods.at(kind).precision;
-      sum.pull += likelihoods.at(kind).pull;
+    for (const Tried& other : tried_) {
+      if (other.patch == patch || other.shifts.empty()) continue;
+      sum.precision += other.shifts.at(kind).precision;
+      sum.pull += other.shifts.at(kind).pull;
     }
     const Matrix covariance = sum.precision.ldlt().solve(Matrix::Identity(size, size));
     const Matrix root = covariance.topLeftCorner(p, p).llt().matrixL();

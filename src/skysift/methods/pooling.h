@@ -1,7 +1,6 @@
 #pragma once
 
-#include "skysift/methods/model.h"
-#include "skysift/methods/posterior.h"
+#include "skysift/methods/regression.h"
 
 namespace skysift {
 
@@ -20,15 +19,22 @@ class Pooling {
  public:
   explicit Pooling(std::vector<Trial> trials);
 
-  /// For any patch of the set. Its own signal has no part in its shifts.
+  /// What the others say, for any patch of the set.
   Pooled of_patch(Index patch) const;
 
  private:
+  struct Tried {
+    Index patch = 0;
+    std::vector<Likelihood> shifts;  ///< in the order of Pooled::shifts; none if its fit failed
+    Verdict verdict = {};
+  };
+
   std::vector<Shift> shifts_without(Index patch) const;
+  Vector odds_without(Index patch) const;
 
   Matrix free_;  // the signal-free weights that shifts are made of
-  std::vector<std::pair<Index, std::vector<Likelihood>>> by_patch_;
-  Vector odds_;
+  std::vector<Tried> tried_;
+  Vector odds_;  // from them all, for the patches that were not tried
 };
 
 }  // namespace skysift

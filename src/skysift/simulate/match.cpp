@@ -147,7 +147,7 @@ void match_levels(Simulation& simulation, const Sky& sky, const Spectrum& target
   for (int i = 0; i < count(sky.channels); ++i) {
     SimulatedChannel& channel = simulation.channels[i];
     channel.noise = channel.polarized_noise =
-        noise_of(rings, levels.noise.row(i), !sky.channels[i].splits.empty());
+        noise_of(rings, levels.noise.row(i), rings[0].noise.size() > 0 && rings[0].noise[i] > 0);
   }
   simulation.ranges.at("noise.scale").set(0.8, 1.25);
   simulation.ranges.at("noise.channel_scatter").set(0.1, 0.1);

@@ -4,7 +4,6 @@
 #include "skysift/core/statistics.h"
 #include "skysift/grid/binning.h"
 #include "skysift/grid/flat.h"
-#include "skysift/ilc/splits.h"
 #include "skysift/simulate/cutout.h"
 
 namespace skysift {
@@ -44,6 +43,25 @@ std::vector<Planes> cut_tile(const Sky& sky, const Cutout& place, bool polarized
   }
   for (Planes& planes : maps) {
     for (Map& map : planes) array(map) += holes;
+  }
+  return maps;
+}
+
+/// A draw of each channel's noise on a tile, from its first two splits; zeros if it has none.
+std::vector<Planes> cut_noise(const Sky& sky, const Cutout& place, bool polarized) {
+  const auto cut_split = [&](int k) {
+    Sky split = sky;
+    for (Channel& channel : split.channels) {
+      if (!channel.splits.empty()) channel.maps = channel.splits.at(k);
+    }
+    return cut_tile(split, place, polarized);
+  };
+  std::vector<Planes> maps = cut_split(0);
+  const std::vector<Planes> others = cut_split(1);
+  for (int i = 0; i < count(maps); ++i) {
+    const auto splits = static_cast<float>(std::max(1, count(sky.channels[i].splits)));
+    for (int p = 0; p < count(maps[i]); ++p)
+      array(maps[i][p]) = (array(maps[i][p]) - array(others[i][p])) / std::sqrt(2 * splits);
   }
   return maps;
 }
@@ -224,16 +242,15 @@ std::vector<RingPower> sample_power(const Sky& sky, bool polarized, int size, do
   const int lmax = finer > 1 ? static_cast<int>(1.4 * kPi / (pixel_arcmin * kArcmin)) : 0;
   const Canvas canvas(side * finer, pixel_arcmin / finer);
   const std::vector<Point> centres = choose_centres(sky, polarized, side, pixel_arcmin);
-  const auto measure = [&](const Sky& maps) {
-    return measure_tiles(maps, canvas, count(centres), lmax, [&](Index tile) {
-      return cut_tile(maps, lay(canvas.grid(), maps.finest(), centres[tile]), polarized);
+  const auto measure = [&](const auto& cut) {
+    return measure_tiles(sky, canvas, count(centres), lmax, [&](Index tile) {
+      return cut(sky, lay(canvas.grid(), sky.finest(), centres[tile]), polarized);
     });
   };
-  std::vector<RingPower> rings = measure(sky);
+  std::vector<RingPower> rings = measure(cut_tile);
   if (std::ranges::all_of(sky.channels, [](const Channel& one) { return one.splits.empty(); }))
     return rings;
-  const std::vector<RingPower> noise =
-      measure(from_splits(sky, polarized ? Field::kQU : Field::kT, true));
+  const std::vector<RingPower> noise = measure(cut_noise);
   for (int r = 0; r < count(rings); ++r) {
     rings[r].noise = Vector::NullaryExpr(count(sky.channels), [&](Index i) {
       std::vector<double> powers;

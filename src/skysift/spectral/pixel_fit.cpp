@@ -121,7 +121,7 @@ PixelFit::PixelFit(const PreparedSky& sky, double most_misfit)
 
   // The spectra are never exact, so the misfit grows with the brightness. Each pass measures it.
   Eigen::ArrayXd power = maps.cast<double>().rowwise().squaredNorm();
-  power += typical(power) + 1e-100;
+  power += typical(power) + 1e-60;
   double misfit = 1e-6;
   Progress progress("fitting the spectra");
   for (int pass = 0; pass < kPasses; ++pass) {

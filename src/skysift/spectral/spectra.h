@@ -12,7 +12,8 @@ class Spectra {
  public:
   Spectra() = default;
 
-  /// Fits smooth maps of the parameters to a `noisy` sky, and otherwise each pixel on its own.
+  /// Fits each pixel on its own. A sky that is said to be `noisy` gets smooth maps of the
+  /// parameters instead, unless that fit shows that it is not.
   Spectra(const PreparedSky& sky, bool noisy);
 
   /// Fits a sky in the way that saved `choices` name.

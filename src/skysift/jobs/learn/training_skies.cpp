@@ -21,13 +21,13 @@ namespace {
 /// at which changing a beam is inexact.
 class TileSet : public PatchSet {
  public:
-  TileSet(const Simulation& simulation, Spectrum target, int side, double pixel_arcmin,
-          const TrainOptions& options)
+  TileSet(const Simulation& simulation, Spectrum target, int side, double pixel_arcmin, int seed,
+          std::vector<double> fade_from)
       : source_(simulate_patches(simulation)),
         target_(std::move(target)),
         grid_(flat_grid(side, side, pixel_arcmin)),
-        seed_(options.seed),
-        reach_(options.reach) {}
+        seed_(seed),
+        reach_(std::move(fade_from)) {}
 
   Index size() const override { return source_->size(); }
 
@@ -50,10 +50,10 @@ class TileSet : public PatchSet {
       if ((sky.channels[0].maps.*plane).empty()) continue;
       Sky scalar = sky;
       for (Channel& channel : scalar.channels) channel.maps.t = channel.maps.*plane;
-      const Stack stack = within_reach(
-          std::move(make_stacks(scalar, {Field::kT, sky.response(target_), 100, false, false})[0]),
-          reach_);
-      const auto whole = stack.channel_maps();
+      const Stack stack =
+          std::move(make_stacks(scalar, {Field::kT, sky.response(target_), 100, false, false})[0]);
+      const std::optional<Stack> faded = within_reach(stack, reach_);
+      const auto whole = (faded ? *faded : stack).channel_maps();
       for (int i = 0; i < stack.size(); ++i) {
         const auto& [pixels, to_uk] = whole[i];
         maps[i].*plane = Pixels(crop(pixels.values, to_uk));
@@ -123,7 +123,9 @@ struct FreshRun {
     if (options.recipe == Recipe::kDefault && std::ranges::any_of(simulation.channels, noisy))
       own.reach = shape.reach;
     Model model = FreshRun{signal, own, clock, checkpoints}.on(
-        TileSet(simulation, signal.target, shape.side, shape.pixel_arcmin, own), simulation);
+        TileSet(simulation, signal.target, shape.side, shape.pixel_arcmin, options.seed,
+                may_fade(signal) ? own.reach : std::vector<double>()),
+        simulation);
     model.instrument = instrument;
     return model;
   }

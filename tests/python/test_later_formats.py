@@ -1,7 +1,7 @@
-"""Weights and models of format version 2 keep giving their maps.
+"""Weights and models of format versions 2 and 3 keep giving their maps.
 
-The files in format2/ are what `store` wrote with the release that brought in that version. They
-are never written again.
+The files in format2/ and format3/ are what `store` wrote with the release that brought in each
+version. They are never written again.
 """
 
 import json
@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from skies import Flat, Healpix, dust, foregrounds, read, rms, synchrotron
+from test_pixel_fit import Galaxy
 
-STORED = Path(__file__).with_name("format2")
+STORED = Path(__file__).parent
 GHZ = (40, 90, 150, 220, 280, 350)
 
 
@@ -57,12 +58,27 @@ def varying_dust(lab):
     return with_splits(lab, grid, np.where(grid.latitude > -60, maps, np.nan), 1, fwhm=240)
 
 
+def noiseless_galaxy(lab):
+    return Galaxy(Healpix(16)).sky(lab, cmb=30)
+
+
+def unequal_beams(lab):
+    """The widest channel fades out before the network sees it."""
+    grid, widths = Flat(64, arcmin=2), (12, 8, 4, 4, 4, 4)
+    maps = np.array([50 * grid.field(1, width) for width in widths])
+    maps += foregrounds(grid, GHZ, widths, noise=0)
+    return with_splits(lab, grid, maps, 5, fwhm=widths, beam_arcmin=4)
+
+
 # Each case's command, sky and field.
 CASES = {
-    "ilc_t": ("ilc", cut_sphere, "T"),
-    "ilc_b": ("ilc", varying_dust, "B"),
-    "survey_t": ("clean", radio_sources, "T"),
-    "survey_b": ("clean", varying_dust, "B"),
+    "format2/ilc_t": ("ilc", cut_sphere, "T"),
+    "format2/ilc_b": ("ilc", varying_dust, "B"),
+    "format2/survey_t": ("clean", radio_sources, "T"),
+    "format2/survey_b": ("clean", varying_dust, "B"),
+    "format3/survey_b": ("clean", varying_dust, "B"),
+    "format3/pixel_fit": ("clean", noiseless_galaxy, "B"),
+    "format3/faded": ("clean", unequal_beams, "T"),
 }
 
 
@@ -112,7 +128,7 @@ def test_stored_weights_and_models_still_give_their_maps(lab, case):
         np.testing.assert_allclose(one, expected, atol=2e-3 * size)
 
 
-@pytest.mark.parametrize("case", ["survey_t", "survey_b"])
+@pytest.mark.parametrize("case", ["format2/survey_t", "format2/survey_b"])
 def test_a_stored_model_still_cleans_with_fresh_weights(lab, case):
     """The fit may improve, so its map need only stay close."""
     found = maps_of(lab, case, CASES[case][1](lab))[0]
