@@ -17,5 +17,11 @@ class Cleaner:
     def linearized(self, saved: Record, data: Sky, /) -> Linearized: ...
     def pool(self, patches: PatchSet, /) -> Pooling: ...
     def __call__(
-        self, sky: Sky, scalar: bool, saved: Record | None, data: Sky | None, pooled: Pooled | None, /
+        self,
+        sky: Sky,
+        scalar: bool,
+        saved: Record | None,
+        data: Sky | None,
+        pooled: Pooled | None,
+        /,
     ) -> tuple[Estimate, Record]: ...

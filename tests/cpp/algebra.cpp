@@ -63,7 +63,7 @@ TEST(Posterior, WeighsPriorsByTheirEvidence) {
   // One measurement of 2 +- 1, against priors of 0 +- 1 and 3 +- 2.
   const auto one = [](double value) { return Matrix::Constant(1, 1, value); };
   const Posterior found =
-      posterior({Prior(one(0), one(1)), Prior(one(3), one(0.25))}, {one(1), one(2)});
+      posterior(std::array{Prior(one(0), one(1)), Prior(one(3), one(0.25))}, {one(1), one(2)});
   const double first = std::exp(-4.0 / (2 * 2)) / std::sqrt(2);
   const double second = std::exp(-1.0 / (2 * 5)) / std::sqrt(5);
   EXPECT_NEAR(found.shares[0], first / (first + second), 1e-12);

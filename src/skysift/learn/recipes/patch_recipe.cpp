@@ -58,12 +58,19 @@ void PatchRecipe::add_layers(std::vector<Seen>& seen) {
   }
 }
 
-void PatchRecipe::learn_weights(Model& model, const Tile& tile, const std::vector<Seen>& seen) {
-  Plan plan = tile.plan;
+Matrix PatchRecipe::best_weights(Plan plan, const std::vector<Sample>& foregrounds) {
   plan.response_error.setZero();  // the truth shows the best weights, whatever the calibration
+  plan.options.prior.reset();
+  return fit_bands(plan, foregrounds);
+}
+
+std::vector<Matrix> PatchRecipe::learn_weights(Model& model, const Tile& tile,
+                                               const std::vector<Seen>& seen) {
   std::vector<Matrix> best(seen.size());
-  parallel_for(count(seen), [&](Index i) { best[i] = fit_bands(plan, seen[i].foregrounds); });
-  model.options.prior = learn_prior(plan.ell, best);
+  parallel_for(count(seen),
+               [&](Index i) { best[i] = best_weights(tile.plan, seen[i].foregrounds); });
+  model.options.prior = learn_prior(tile.plan.ell, best);
+  return best;
 }
 
 Matrix PatchRecipe::principal_axes(const Tile& tile, const std::vector<Seen>& seen) {

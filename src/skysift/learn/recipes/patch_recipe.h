@@ -28,8 +28,12 @@ class PatchRecipe : public RecipeSteps {
   /// Puts another sky's foregrounds behind each, as training will in polarization.
   static void add_layers(std::vector<Seen>& seen);
 
-  /// Learns the prior on the weights from each patch's best.
-  static void learn_weights(Model& model, const Tile& tile, const std::vector<Seen>& seen);
+  /// The weights (channels x bands) that leave the least of these true foregrounds.
+  static Matrix best_weights(Plan plan, const std::vector<Sample>& foregrounds);
+
+  /// Learns the prior on the weights from each patch's best, and returns those.
+  static std::vector<Matrix> learn_weights(Model& model, const Tile& tile,
+                                           const std::vector<Seen>& seen);
 
   /// The signal-free maps that are usually independent, the brightest first.
   static Matrix principal_axes(const Tile& tile, const std::vector<Seen>& seen);

@@ -75,13 +75,13 @@ Matrix matched_filters(const Model& model, const Tile& tile, const std::vector<S
 /// The usual rms of each band's residual. Most of the beam is left out, so that scales which it has
 /// erased count for little.
 std::vector<double> residual_profile(const Tile& tile, const std::vector<Seen>& seen,
-                                     const Matrix& weights) {
+                                     const std::vector<Matrix>& best) {
   constexpr double kLeastBeam = 0.2;
   std::vector<double> profile;
   for (int j = 0; j < tile.plan.size(); ++j) {
     std::vector<double> powers(seen.size());
     for (size_t i = 0; i < seen.size(); ++i)
-      powers[i] = weights.col(j).dot(seen[i].foregrounds[j].covariance * weights.col(j));
+      powers[i] = best[i].col(j).dot(seen[i].foregrounds[j].covariance * best[i].col(j));
     const double beam = tile.stack.beam[static_cast<int>(tile.plan.ell[j])];
     profile.push_back(std::sqrt(std::max(median(powers), 1e-100)) / std::max(beam, kLeastBeam));
   }
@@ -108,13 +108,13 @@ void SurveyRecipe::summarise(Model& model, const Tile& tile, std::vector<Seen> s
   // simulated ones are.
   constexpr double kLeastSpread = 0.1;
   if (model.polarized) add_layers(seen);
-  learn_weights(model, tile, seen);
+  const std::vector<Matrix> best = learn_weights(model, tile, seen);
   Matrix weights = model.options.prior->mean;
   if (model.polarized) {
     model.axes = principal_axes(tile, seen);
   } else {
     model.axes = matched_filters(model, tile, seen);
-    model.profile = residual_profile(tile, seen, weights);
+    model.profile = residual_profile(tile, seen, best);
     weights *= Vector::Map(model.profile.data(), count(model.profile)).cwiseInverse().asDiagonal();
   }
   learn_scales(model, tile, seen, [&](const Calibration&) { return weights; });
@@ -131,8 +131,12 @@ Calibration SurveyRecipe::describe(const Model& model, const Tile& tile,
 Modes SurveyRecipe::target(const Model& model, const Known& known,
                            const Calibration& calibration) const {
   const Basis& basis = *known.tile.stack.basis;
-  Modes residual = PatchRecipe::target(model, known, calibration);
-  if (!model.matched()) return residual;
+  if (!model.matched()) return PatchRecipe::target(model, known, calibration);
+  // The ILC will find the best weights itself, so the network need not learn to.
+  Calibration own = calibration;
+  own.weights =
+      best_weights(known.tile.plan, band_samples(known.foregrounds, known.tile.plan.windows));
+  const Modes residual = PatchRecipe::target(model, known, own);
   Modes evened(residual.size());
   add_filtered(evened, residual, basis, profile_window(model, basis, -1));
   return evened;

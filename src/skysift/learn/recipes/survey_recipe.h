@@ -5,7 +5,7 @@
 namespace skysift {
 
 /// The default recipe for a noisy survey, whose ILC knows the weights better than any one tile or
-/// simulation could. The network predicts what one fixed set of weights leaves, and the ILC takes
+/// simulation could. The network predicts what good weights leave, and the ILC takes
 /// that as one more signal-free map. Its own weights make up whatever is linear in it.
 ///
 /// In temperature what can be predicted comes from compact or patchy foregrounds. So the network
