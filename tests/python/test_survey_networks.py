@@ -135,17 +135,18 @@ def test_a_deprojection_holds_where_the_beams_differ(lab):
     keys = {"ghz": ghz, "fwhm": widths, "beam_arcmin": 4, "lmax": 5000}
     sky = lab.sky(grid, maps, **keys)
     lab.skysift("train", sky, "-o", model, "--deproject", "y", "--steps", 0)
+
+    def correction(maps, *options):
+        run(lab, "clean", lab.sky(grid, maps, **keys), "--model", model, *options)
+        return fits.getdata(lab.output, "CORRECTION")[24:-24, 24:-24]
+
     with h5py.File(model) as file:
         header = json.loads(file["0"].attrs["header"])
     assert min(header["reach"]) < 5000
-
-    def correction(sky, *options):
-        run(lab, "clean", sky, "--model", model, *options)
-        return fits.getdata(lab.output, "CORRECTION")[24:-24, 24:-24]
-
-    plain = correction(sky, "--save-weights", lab.weights)
-    brighter = correction(lab.sky(grid, maps + clusters, **keys), "--weights", lab.weights)
-    assert rms(brighter - plain) < 0.02 * rms(plain)
+    assert not header["faded"]
+    plain = correction(maps, "--save-weights", lab.weights)
+    brighter = correction(maps + clusters, "--weights", lab.weights)
+    assert rms(brighter - plain) < 1e-3 * rms(clusters)
 
 
 class VaryingDust:
